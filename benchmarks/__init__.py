@@ -1,0 +1,1 @@
+"""Training and prediction speed, against a PyTorch peer. See docs/speed.md."""
