@@ -1,0 +1,10 @@
+"""The ensemble losses of Clark, Yatskar and Zettlemoyer (2019), as pure functions of arrays.
+
+The class axis is last, under any leading axes, so the same functions serve classes
+`[batch, classes]` and spans `[batch, 2, tokens]`. Each computes in float32 and leaves reduction
+to its caller.
+"""
+
+from debias_jax.losses.ensembles import bias_product, entropy_penalty, learned_mixin, reweight
+
+__all__ = ["bias_product", "entropy_penalty", "learned_mixin", "reweight"]

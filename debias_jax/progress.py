@@ -1,0 +1,49 @@
+"""Progress on standard error: a bar in a terminal, and a line now and then in a log file."""
+
+import contextlib
+import datetime
+import logging
+import time
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+console = Console(stderr=True)
+_log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+@contextlib.contextmanager
+def progress_bar(
+    title: str, total: int | None, unit: str, *, start: int = 0
+) -> Iterator[Callable[[int, str], None]]:
+    """Yields `update(done, remark)`, which shows the count, the speed and the time left."""
+    bar = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=15),
+        TextColumn("{task.fields[status]}", markup=False),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task(title, total=total, completed=start, status="starting")
+    started = last_line = time.monotonic()
+
+    def update(done: int, remark: str) -> None:
+        nonlocal last_line
+        now = time.monotonic()
+        speed = (done - start) / max(now - started, 1e-9)
+        parts = [f"{done:,}/{total:,}" if total else f"{done:,}", f"{speed:,.2f} {unit}/s"]
+        if total and speed:
+            parts.append(f"{datetime.timedelta(seconds=round((total - done) / speed))} left")
+        status = "  ".join([*parts, remark]).rstrip()
+        bar.update(task, completed=done, status=status)
+        if not console.is_terminal and now - last_line >= _SECONDS_BETWEEN_LINES:
+            _log.info("%s  %s", title, status)
+            last_line = now
+
+    with bar:
+        yield update
