@@ -1,0 +1,1 @@
+"""Bias-only models. Each is fitted on examples, and predicts log-probabilities."""

@@ -1,0 +1,76 @@
+"""Downloads that are checked before they are kept."""
+
+import hashlib
+import logging
+import time
+from pathlib import Path
+
+import requests
+
+from debias_jax.data.catalogue import Download
+from debias_jax.data.files import atomically
+from debias_jax.progress import progress_bar
+
+_log = logging.getLogger(__name__)
+
+_PAUSES = (1.0, 2.0)
+_CONNECT_SECONDS, _READ_SECONDS = 5, 15
+_PATIENCE_SECONDS = 10
+"""How long a server that has sent nothing at all is tried again."""
+_MEGABYTE = 1 << 20
+
+
+class DownloadError(Exception):
+    """The file could not be had, and nothing was kept."""
+
+
+class _TransientError(DownloadError):
+    """The server answered, and another try may go better."""
+
+
+def download(wanted: Download, path: Path) -> None:
+    """Fetches a file to `path`, in at most three tries."""
+    started = time.monotonic()
+    for pause in (*_PAUSES, None):
+        try:
+            _fetch(wanted, path)
+            return
+        except _TransientError as error:
+            if pause is None:
+                raise
+            _log.warning("%s: %s. Trying again.", wanted.filename, error)
+        except requests.RequestException as error:
+            if pause is None or time.monotonic() - started > _PATIENCE_SECONDS:
+                raise DownloadError("the server cannot be reached") from error
+        time.sleep(pause)
+
+
+def _fetch(wanted: Download, path: Path) -> None:
+    timeout = (_CONNECT_SECONDS, _READ_SECONDS)
+    with requests.get(wanted.url, stream=True, timeout=timeout) as response:
+        status = response.status_code
+        if status != requests.codes.ok:
+            busy = status >= requests.codes.server_error or status == requests.codes.too_many
+            raise (_TransientError if busy else DownloadError)(f"the server answered {status}")
+        with atomically(path) as partial:
+            sha256 = _save_body(response, partial, wanted.filename)
+            with partial.open("rb") as stream:
+                head = stream.read(512).lstrip(b"\xef\xbb\xbf \t\r\n")
+            if not head or head.startswith(b"<"):
+                raise DownloadError("the server sent a web page or nothing, not the file")
+            if wanted.sha256 and sha256 != wanted.sha256:
+                raise DownloadError(f"its SHA-256 is {sha256}, not {wanted.sha256}")
+
+
+def _save_body(response: requests.Response, path: Path, title: str) -> str:
+    total = int(response.headers.get("Content-Length", 0)) // _MEGABYTE
+    sha256 = hashlib.sha256()
+    with path.open("wb") as stream, progress_bar(title, total or None, "MB") as update:
+        try:
+            for chunk in response.iter_content(_MEGABYTE):
+                stream.write(chunk)
+                sha256.update(chunk)
+                update(stream.tell() // _MEGABYTE, "")
+        except requests.RequestException as error:
+            raise _TransientError("the transfer was cut off") from error
+    return sha256.hexdigest()

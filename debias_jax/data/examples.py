@@ -1,0 +1,83 @@
+"""What the readers produce."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable
+from typing import Generic, NamedTuple, TypeVar
+
+from debias_jax.errors import UserError
+
+
+class Answer(NamedTuple):
+    text: str
+    start: int | None
+    """Its first character in the passage, or None where that is unknown."""
+
+
+class QAExample(NamedTuple):
+    id: str
+    question: str
+    passage: str
+    answers: tuple[Answer, ...] = ()
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.question, self.passage
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        """The character ranges, end excluded, of the answers whose place is known."""
+        return [(start, start + len(text)) for text, start in self.answers if start is not None]
+
+
+class TextExample(NamedTuple):
+    """One text, or a premise and a hypothesis, to classify."""
+
+    id: str
+    texts: tuple[str, ...]
+    label: str | None = None
+    group: str | None = None
+    """A slice of the data that is reported apart, such as a HANS heuristic."""
+
+
+Example = TypeVar("Example", QAExample, TextExample)
+
+
+@dataclasses.dataclass
+class Split(Generic[Example]):
+    """The examples of one source, and an account of the rows that were dropped or changed."""
+
+    source: str
+    examples: list[Example] = dataclasses.field(default_factory=list)
+    remarks: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    """For each thing that was done to rows, their ids."""
+    sha256: str = ""
+    records: list[dict[str, object]] = dataclasses.field(default_factory=list)
+    """A table's own rows, kept only when predictions are to be written beside them."""
+
+    def remark(self, what: str, row_id: str) -> None:
+        self.remarks.setdefault(what, []).append(row_id)
+
+    def describe(self) -> dict[str, object]:
+        """What a run records of this input."""
+        counts = {"rows": len(self.examples), "remarks": self.remarks}
+        return {"source": self.source, "sha256": self.sha256} | counts
+
+    def describe_remarks(self) -> list[str]:
+        return [
+            f"{self.source}: {len(ids):,} {what} ({list_some(ids)})"
+            for what, ids in self.remarks.items()
+        ]
+
+
+def list_some(ids: list[str], most: int = 5) -> str:
+    return ", ".join(ids[:most]) + (", ..." if len(ids) > most else "")
+
+
+def check_unique_ids(ids: Iterable[str], source: str) -> None:
+    repeated = [row_id for row_id, count in collections.Counter(ids).items() if count > 1]
+    if repeated:
+        raise UserError(
+            f"{source}: {len(repeated):,} id(s) occur more than once ({list_some(repeated)}). "
+            "Predictions are keyed by id, so give each row its own."
+        )

@@ -1,0 +1,104 @@
+"""Words and sentences with their offsets, from spaCy's rule-based English pipeline."""
+
+import dataclasses
+import functools
+import importlib.metadata
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from debias_jax.data import cache
+from debias_jax.data.ragged import Ragged
+from debias_jax.progress import progress_bar
+
+if TYPE_CHECKING:
+    from spacy.language import Language
+
+# spaCy keeps ranges of years and "Rome.[3]" whole, which would put answers inside a word.
+_EXTRA_INFIXES = [r"[–—−/()\[\]\"“”;]", r"(?<=\w)-(?=\w)", r"\.(?=\[)"]
+_WORTH_CACHING = 1_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Words:
+    """Tokenised texts, a row each. Equal texts share their storage, and spaces are not words."""
+
+    vocabulary: list[str]
+    ids: Ragged
+    offsets: Ragged
+    """Each word's first character and the one after its last."""
+    sentences: Ragged
+    """Each word's sentence, counted from 0 in its text."""
+
+    def text(self, row: int) -> list[str]:
+        return [self.vocabulary[index] for index in self.ids[row].tolist()]
+
+
+def tokenize(texts: Sequence[str]) -> Words:
+    numbers: dict[str, int] = {}
+    rows = np.array([numbers.setdefault(text, len(numbers)) for text in texts], np.int64)
+    distinct = list(numbers)
+    if len(distinct) < _WORTH_CACHING:
+        arrays = _tokenize(distinct)
+    else:
+        content = [importlib.metadata.version("spacy"), _EXTRA_INFIXES, distinct]
+        arrays = cache.cached("words", content, lambda: _tokenize(distinct))
+    ids = Ragged.from_lengths(arrays["ids"], arrays["lengths"]).take(rows)
+    return Words(
+        cache.from_array(arrays["vocabulary"]),
+        ids,
+        ids.with_values(arrays["offsets"]),
+        ids.with_values(arrays["sentences"]),
+    )
+
+
+def valid_unicode(text: str) -> str:
+    """Half an emoji is valid JSON but not valid UTF-8. A "?" in its place keeps the offsets."""
+    return text.encode(errors="replace").decode()
+
+
+def overlapping(offsets: np.ndarray, spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The first and last token that each character span touches, given the tokens' offsets."""
+    touched = (
+        np.flatnonzero((offsets[:, 0] < end) & (offsets[:, 1] > start)) for start, end in spans
+    )
+    return [(int(tokens[0]), int(tokens[-1])) for tokens in touched if len(tokens)]
+
+
+@functools.cache
+def _pipeline() -> "Language":
+    import spacy
+
+    pipeline = spacy.blank("en")
+    infixes = [*(pipeline.Defaults.infixes or ()), *_EXTRA_INFIXES]
+    pipeline.tokenizer.infix_finditer = spacy.util.compile_infix_regex(infixes).finditer  # type: ignore[attr-defined]
+    pipeline.add_pipe("sentencizer")
+    return pipeline
+
+
+def _tokenize(texts: list[str]) -> cache.Arrays:
+    pipeline = _pipeline()
+    find_sentences = pipeline.get_pipe("sentencizer")
+    rows = [np.zeros((0, 4), np.uint64)]
+    with progress_bar("Tokenising", len(texts), "texts") as update:
+        for done, text in enumerate(texts):
+            document = pipeline.tokenizer(valid_unicode(text))
+            table = find_sentences(document).to_array(
+                ["ORTH", "IDX", "LENGTH", "SENT_START", "IS_SPACE"]
+            )
+            table[:, 3] = np.cumsum(table[:, 3] == 1)
+            table = table[table[:, 4] == 0, :4]
+            table[:, 3] = np.unique(table[:, 3], return_inverse=True)[1]
+            rows.append(table)
+            if done % 1000 == 0:
+                update(done, "")
+    hashes, starts, widths, sentences = np.concatenate(rows).T
+    distinct, ids = np.unique(hashes, return_inverse=True)
+    return {
+        "vocabulary": cache.to_array([pipeline.vocab.strings[h] for h in distinct.tolist()]),
+        "lengths": np.array([len(row) for row in rows[1:]], np.int64),
+        "ids": ids.astype(np.int32),
+        "offsets": np.stack([starts, starts + widths], axis=1).astype(np.int32),
+        "sentences": sentences.astype(np.int32),
+    }

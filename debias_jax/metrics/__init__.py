@@ -1,0 +1,1 @@
+"""The benchmarks' official scores, in percent. Nothing here imports JAX."""

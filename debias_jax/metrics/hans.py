@@ -1,0 +1,38 @@
+"""Accuracy on HANS (McCoy et al. 2019), whose two labels a three-way model must be mapped to."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+ENTAILMENT, NON_ENTAILMENT = "entailment", "non-entailment"
+
+
+def entailed_by_sum(probabilities: np.ndarray, labels: Sequence[str]) -> np.ndarray:
+    """Clark et al.'s rule: entailment must outweigh the other classes together."""
+    return probabilities[:, labels.index(ENTAILMENT)] > probabilities.sum(axis=1) / 2
+
+
+def hans(
+    gold: Sequence[str | None], heuristics: Sequence[str | None], entailed: np.ndarray
+) -> dict[str, float]:
+    """The accuracy overall, and for each heuristic and gold label."""
+    is_entailed, groups = np.array(gold) == ENTAILMENT, np.array(heuristics)
+    right = 100.0 * (entailed == is_entailed)
+    scores = {"accuracy": float(right.mean())}
+    for suffix, side in (("entailed", is_entailed), ("non_entailed", ~is_entailed)):
+        for heuristic in dict.fromkeys(filter(None, heuristics)):
+            if (cell := side & (groups == heuristic)).any():
+                scores[f"{heuristic}_{suffix}"] = float(right[cell].mean())
+    return scores
+
+
+def hans_from_probabilities(
+    gold: Sequence[str | None],
+    heuristics: Sequence[str | None],
+    probabilities: np.ndarray,
+    labels: Sequence[str],
+) -> dict[str, float]:
+    """Scores by Clark et al.'s rule. `accuracy_argmax` maps the likeliest class, as HANS does."""
+    by_sum = hans(gold, heuristics, entailed_by_sum(probabilities, labels))
+    by_argmax = hans(gold, heuristics, probabilities.argmax(axis=1) == labels.index(ENTAILMENT))
+    return {"accuracy": by_sum["accuracy"], "accuracy_argmax": by_argmax["accuracy"]} | by_sum

@@ -1,0 +1,75 @@
+"""Exact match and F1 for SQuAD (Rajpurkar et al. 2016) and Adversarial SQuAD (Jia and Liang 2017).
+
+A question with no prediction scores zero.
+"""
+
+import collections
+import re
+import string
+from collections.abc import Collection, Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+Gold = Mapping[str, Sequence[str]]
+"""Each question's accepted answers, by id."""
+
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = re.compile(r"\b(a|an|the)\b")
+
+
+class AnswerScore(NamedTuple):
+    exact_match: float
+    f1: float
+
+
+def normalize(answer: str) -> list[str]:
+    """The words that are compared: in lower case, without punctuation and articles."""
+    return _ARTICLES.sub(" ", answer.lower().translate(_NO_PUNCTUATION)).split()
+
+
+def score_answer(prediction: str | None, answers: Sequence[str]) -> AnswerScore:
+    """The best exact match and the best F1 over the accepted answers, between 0 and 1."""
+    if prediction is None:
+        return AnswerScore(0.0, 0.0)
+    predicted, accepted = normalize(prediction), [normalize(answer) for answer in answers]
+    return AnswerScore(float(predicted in accepted), max(_f1(predicted, a) for a in accepted))
+
+
+def _f1(predicted: list[str], answer: list[str]) -> float:
+    shared = (collections.Counter(predicted) & collections.Counter(answer)).total()
+    if not shared:
+        return 0.0
+    precision, recall = shared / len(predicted), shared / len(answer)
+    return 2 * precision * recall / (precision + recall)
+
+
+def _mean(scores: Sequence[AnswerScore], prefix: str = "") -> dict[str, float]:
+    return {
+        f"{prefix}exact_match": 100 * fmean(score.exact_match for score in scores),
+        f"{prefix}f1": 100 * fmean(score.f1 for score in scores),
+    }
+
+
+def squad(gold: Gold, predictions: Mapping[str, str]) -> dict[str, float]:
+    return _mean([score_answer(predictions.get(key), answers) for key, answers in gold.items()])
+
+
+def group_variants(ids: Collection[str]) -> dict[str, list[str]]:
+    """Each original's variants, whose ids are its own, a hyphen and a suffix."""
+    groups: dict[str, list[str]] = {}
+    for key in ids:
+        prefixes = (key[: hyphen.start()] for hyphen in re.finditer("-", key))
+        original = next((prefix for prefix in prefixes if prefix in ids), key)
+        groups.setdefault(original, []).extend([key] if original != key else [])
+    return groups
+
+
+def adversarial_squad(gold: Gold, predictions: Mapping[str, str]) -> dict[str, float]:
+    """Each original counts once: as itself for `orig_`, and as its worst variant for `adv_`."""
+    scores = {key: score_answer(predictions.get(key), answers) for key, answers in gold.items()}
+    groups = group_variants(gold)
+    worst = [
+        min((scores[key] for key in variants or [original]), key=lambda score: score.f1)
+        for original, variants in groups.items()
+    ]
+    return _mean([scores[original] for original in groups], "orig_") | _mean(worst, "adv_")
