@@ -1,0 +1,27 @@
+"""The learned-mixin gate. It belongs to the objective, so a model that predicts has none."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from debias_jax.models.attention import max_pool
+from debias_jax.models.outputs import States
+
+
+class Gate(nn.Module):
+    """`w·h + c`, whose softplus is `g` (Clark et al. 2019, sections 3.2.4 and 4)."""
+
+    pool_width: int = 50
+
+    @nn.compact
+    def __call__(
+        self, hidden: Float[Array, "batch width"] | tuple[States, ...]
+    ) -> Float[Array, " batch"]:
+        if isinstance(hidden, tuple):
+            hidden = jnp.concatenate([self._pool(states) for states in hidden], axis=-1)
+        return nn.Dense(1, name="output")(hidden)[:, 0].astype(jnp.float32)
+
+    def _pool(self, states: States) -> Float[Array, "batch pool_width"]:
+        features = nn.Dense(self.pool_width)(states.values)
+        # The ReLU commutes with the maximum, so it comes second, on fewer numbers.
+        return nn.relu(max_pool(States(features, states.mask)))

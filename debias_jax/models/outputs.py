@@ -1,0 +1,18 @@
+"""What every main model returns."""
+
+from typing import NamedTuple
+
+from jaxtyping import Array, Bool, Float
+
+
+class States(NamedTuple):
+    """A padded sequence of vectors."""
+
+    values: Float[Array, "batch tokens width"]
+    mask: Bool[Array, "batch tokens"]
+
+
+class ModelOutput(NamedTuple):
+    logits: Float[Array, "batch ... classes"]
+    hidden: Float[Array, "batch width"] | tuple[States, ...]
+    """What the gate reads: a classifier's last hidden layer, or a reader's question and passage."""

@@ -1,0 +1,77 @@
+"""Frozen word vectors beside a character CNN, as in Seo et al. (2017)."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from debias_jax.models.attention import max_pool
+from debias_jax.models.outputs import States
+from debias_jax.models.products import dense
+
+ALPHABET_SIZE = 512
+
+
+class WordInputs(NamedTuple):
+    """A batch of texts, as indices into the batch's own list of distinct words.
+
+    So the character CNN runs once per distinct word, and no model holds a vocabulary.
+    Index 0 is padding, for words and for characters.
+    """
+
+    texts: tuple[Int[Array, "batch _tokens"], ...]
+    vectors: Float[Array, "words width"]
+    spellings: tuple[Int[Array, "_words _characters"], ...]
+    """The same words in blocks, so that short ones need not be padded like long ones."""
+    forms: Int[Array, " words"]
+    """Equal for words that differ only in case."""
+
+
+def in_second_text(mask: Bool[Array, "batch tokens"]) -> Bool[Array, "batch tokens"]:
+    """Where two texts share a row, the second follows the first padding token."""
+    return jnp.cumsum(~mask, axis=1) > 0
+
+
+class CharacterCNN(nn.Module):
+    """Max-pools filters over the windows that start inside each word."""
+
+    filters: int
+    char_width: int = 24
+    filter_length: int = 5
+
+    @nn.compact
+    def __call__(self, spellings: Int[Array, "words characters"]) -> Float[Array, "words filters"]:
+        real, length = spellings > 0, spellings.shape[1]
+        embed = nn.Embed(ALPHABET_SIZE, self.char_width, embedding_init=nn.initializers.normal(1))
+        characters = embed(spellings) * real[..., None]
+        characters = jnp.pad(characters, ((0, 0), (0, self.filter_length - 1), (0, 0)))
+        windows = [characters[:, shift : shift + length] for shift in range(self.filter_length)]
+        features = dense(self.filters, name="filters")(jnp.concatenate(windows, axis=-1))
+        return nn.relu(max_pool(States(features, real)))
+
+
+class WordEmbedder(nn.Module):
+    char_filters: int = 100
+    match_flag: bool = False
+    """Adds a feature that marks the words which the other text has too. Not in the paper."""
+
+    @nn.compact
+    def __call__(self, inputs: WordInputs) -> list[States]:
+        words = inputs.vectors
+        if self.char_filters:
+            cnn = CharacterCNN(self.char_filters, name="characters")
+            spelled = jnp.concatenate([cnn(block) for block in inputs.spellings])
+            words = jnp.concatenate([words, spelled], axis=-1)
+        texts = [States(words[text], text > 0) for text in inputs.texts]
+        if not self.match_flag:
+            return texts
+        first, second = inputs.forms[inputs.texts[0]], inputs.forms[inputs.texts[-1]]
+        same = first[:, :, None] == second[:, None, :]
+        if len(texts) == 1:
+            side = in_second_text(texts[0].mask)
+            same &= side[:, :, None] != side[:, None, :]
+        return [
+            States(jnp.concatenate([values, flag[..., None].astype(values.dtype)], -1), mask)
+            for (values, mask), flag in zip(texts, (same.any(2), same.any(1)), strict=False)
+        ]

@@ -1,0 +1,55 @@
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from debias_jax.models.lstm import BiLSTM, recur, unroll
+
+RANDOM = np.random.default_rng(0)
+MASK = jnp.arange(6) < jnp.array([6, 3, 1])[:, None]
+
+
+def normal(*shape):
+    return jnp.asarray(RANDOM.normal(size=shape), jnp.float32)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_backward_pass_matches_automatic_differentiation(reverse):
+    keep = jnp.asarray(RANDOM.choice([0, 1.25], (6, 3, 4)), jnp.float32)
+    projected, kernel, cotangent = normal(6, 3, 16), normal(4, 16), normal(6, 3, 4)
+
+    def differentiate(states):
+        def total(projected, kernel):
+            return jnp.sum(states(projected, kernel, keep, MASK.T[..., None], reverse) * cotangent)
+
+        return jax.value_and_grad(total, (0, 1))(projected, kernel)
+
+    simple = differentiate(lambda *arguments: unroll(*arguments)[0])
+    chex.assert_trees_all_close(differentiate(recur), simple, atol=1e-5)
+
+
+def test_each_direction_matches_flax_on_the_unpadded_sequence():
+    inputs = normal(3, 6, 5)
+    states, variables = BiLSTM(4).init_with_output(jax.random.key(0), inputs, MASK)
+    params = variables["params"]
+    for name, columns in (("forward", slice(0, 4)), ("backward", slice(4, 8))):
+        cell = {}
+        for index, gate in enumerate("ifgo"):
+            part = slice(4 * index, 4 * index + 4)
+            bias = params[f"{name}_input"]["bias"][part] + (gate == "f")
+            cell[f"i{gate}"] = {"kernel": params[f"{name}_input"]["kernel"][:, part]}
+            cell[f"h{gate}"] = {"kernel": params[f"{name}_kernel"][:, part], "bias": bias}
+        rnn = nn.RNN(nn.LSTMCell(4), reverse=name == "backward", keep_order=True)
+        expected = rnn.apply({"params": {"cell": cell}}, inputs[1:2, :3])
+        chex.assert_trees_all_close(states[1:2, :3, columns], expected, atol=1e-5)
+    assert not states[1, 3:].any()
+
+
+def test_recurrent_dropout_spares_the_first_step_and_acts_on_the_rest():
+    inputs, lstm = normal(3, 6, 5), BiLSTM(4, recurrent_dropout=0.5)
+    plain, variables = lstm.init_with_output(jax.random.key(0), inputs, MASK)
+    dropped = lstm.apply(variables, inputs, MASK, rngs={"dropout": jax.random.key(1)})
+    chex.assert_trees_all_close(dropped[:, 0, :4], plain[:, 0, :4])
+    assert not np.allclose(dropped[0, 1:, :4], plain[0, 1:, :4], atol=1e-3)

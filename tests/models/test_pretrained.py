@@ -1,0 +1,123 @@
+import json
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax.traverse_util import flatten_dict
+from safetensors.numpy import save_file
+
+from debias_jax.data import hub
+from debias_jax.errors import UserError
+from debias_jax.models.pretrained import convert_weights, encoder_config, weight_names
+from debias_jax.models.transformer import Encoder, EncoderConfig, TransformerClassifier
+from debias_jax.tasks.piece_features import PieceFeaturizer
+
+CONFIG = EncoderConfig("bert", 9, 16, 2, layers=1, width=4, heads=2, inner_width=6)
+PAIRS = [
+    ("The new rights are nice enough, says the café's owner.", "Everyone likes the benefits."),
+    ("No.", "Yes"),
+    ("A medium sentence", "with another one after it"),
+]
+
+
+def checkpoint():
+    random = np.random.default_rng(0)
+    names = weight_names(CONFIG, pooler=True)
+    return {name: random.normal(size=shape).astype(np.float32) for _, name, shape in names}
+
+
+def test_the_prefix_and_the_old_names_make_no_difference():
+    old = {
+        "bert." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): array
+        for name, array in checkpoint().items()
+    }
+    chex.assert_trees_all_equal(
+        convert_weights(old, CONFIG, "x"), convert_weights(checkpoint(), CONFIG, "x")
+    )
+
+
+@pytest.mark.parametrize("replacement", [{}, {"encoder.layer.0.output.dense.bias": np.zeros(3)}])
+def test_a_missing_or_misshapen_weight_is_named(replacement):
+    weights = checkpoint()
+    del weights["encoder.layer.0.output.dense.bias"]
+    with pytest.raises(UserError, match=r"encoder\.layer\.0\.output\.dense\.bias"):
+        convert_weights(weights | replacement, CONFIG, "x")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    sizes = {"vocab_size": 9, "max_position_embeddings": 16, "num_hidden_layers": 1}
+    sizes |= {"hidden_size": 4, "num_attention_heads": 2, "intermediate_size": 6}
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "bert"} | sizes))
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nno\nyes\n.\n##s\n")
+    save_file(checkpoint(), tmp_path / "model.safetensors")
+    return tmp_path
+
+
+def test_a_folder_loads_without_the_hub(folder):
+    featurizer = PieceFeaturizer.for_encoder(str(folder), 16, ())
+    inputs = featurizer.encode([("No.", "Yes")]).collate(np.array([0]), (7,))
+    assert featurizer.config == CONFIG
+    assert inputs.ids.tolist() == [[2, 5, 7, 3, 6, 3, 0]]
+    assert inputs.segments.tolist() == [[0, 0, 0, 0, 1, 1, 0]]
+    shapes = jax.eval_shape(
+        TransformerClassifier(Encoder(CONFIG), 3).init, jax.random.key(0), inputs
+    )
+    del shapes["params"]["output"]
+    params = convert_weights(hub.load_weights(folder), CONFIG, "x")
+    chex.assert_trees_all_equal_shapes(params, shapes["params"])
+
+
+@pytest.mark.parametrize("architecture", ["roberta", "unheard_of"])
+def test_an_unsupported_architecture_is_named(folder, architecture):
+    (folder / "config.json").write_text(json.dumps({"model_type": architecture}))
+    with pytest.raises(UserError, match=f"architecture {architecture} is not supported"):
+        PieceFeaturizer.for_encoder(str(folder), 16, ())
+
+
+@pytest.mark.hub
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    "name",
+    [
+        "google/bert_uncased_L-2_H-128_A-2",
+        "google-bert/bert-base-uncased",
+        "distilbert/distilbert-base-uncased",
+    ],
+)
+def test_states_and_gradients_match_pytorch(name):
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    folder = hub.model_folder(name)
+    config = encoder_config(hub.load_config(folder), name)
+    params = convert_weights(hub.load_weights(folder), config, name)["encoder"]
+    texts, rows = PieceFeaturizer.for_encoder(name, 128, ()).encode(PAIRS), np.arange(len(PAIRS))
+    inputs = texts.collate(rows, texts.extent(rows))
+    direction = np.random.default_rng(0).normal(size=(*inputs.mask.shape, config.width))
+    direction = (direction * inputs.mask[..., None]).astype(np.float32)
+
+    def project(params, inputs):
+        states = Encoder(config).apply({"params": params}, inputs)
+        return jnp.sum(states * direction), states
+
+    grads, states = jax.jit(jax.grad(project, has_aux=True))(params, inputs)
+
+    tokenizer, model = (
+        AutoTokenizer.from_pretrained(folder),
+        AutoModel.from_pretrained(folder).eval(),
+    )
+    batch = tokenizer(*map(list, zip(*PAIRS, strict=True)), padding=True, return_tensors="pt")
+    expected = model(**batch).last_hidden_state
+    (expected * torch.as_tensor(direction)).sum().backward()
+
+    assert batch["input_ids"].tolist() == inputs.ids.tolist()
+    assert np.abs(states - expected.detach().numpy())[inputs.mask].max() < 1e-4
+    grads, parameters = flatten_dict({"encoder": grads}, sep="/"), dict(model.named_parameters())
+    for ours, theirs, _ in weight_names(config, pooler=False):
+        if not ours.endswith("key/bias"):  # Its true gradient is zero, so both sides hold rounding.
+            wanted = parameters[theirs].grad.numpy()
+            error = np.asarray(grads[ours]) - (wanted.T if ours.endswith("kernel") else wanted)
+            assert np.linalg.norm(error) < 1e-3 * np.linalg.norm(wanted), ours
