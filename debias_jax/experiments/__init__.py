@@ -1,0 +1,1 @@
+"""Whole experiments: checked settings in, a run folder out."""

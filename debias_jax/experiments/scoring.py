@@ -1,0 +1,73 @@
+"""Scores a file of predictions against a file of right answers. It does not import JAX."""
+
+import logging
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from debias_jax.data.examples import Split, check_unique_ids, list_some
+from debias_jax.data.files import DataFile
+from debias_jax.data.loading import read_split
+from debias_jax.data.tables import read_records
+from debias_jax.errors import UserError
+from debias_jax.metrics import hans, squad
+
+_log = logging.getLogger(__name__)
+
+_NLI_LABELS = (hans.ENTAILMENT, "neutral", "contradiction", hans.NON_ENTAILMENT)
+
+
+def score(metric: str, gold: str, predictions: str, data_dir: Path | None) -> dict[str, float]:
+    file = DataFile.at(predictions)
+    if metric == "hans":
+        return _score_hans(read_split("classification", gold, data_dir), file)
+    examples = read_split("spans", gold, data_dir).examples
+    accepted = {example.id: [answer.text for answer in example.answers] for example in examples}
+    answers = file.read_json()
+    if not isinstance(answers, dict) or not all(isinstance(a, str) for a in answers.values()):
+        raise UserError(f'{file}: write predictions as {{"id": "answer text", ...}}.')
+    if missing := _missing(accepted, answers, file):
+        _log.warning("%s: %d missing, scored as wrong (%s)", file, len(missing), list_some(missing))
+    return (squad.squad if metric == "squad" else squad.adversarial_squad)(accepted, answers)
+
+
+def _missing(gold: Collection[str], predicted: Collection[str], file: DataFile) -> list[str]:
+    missing = [key for key in gold if key not in predicted]
+    if len(missing) == len(gold):
+        raise UserError(f"{file}: none of its ids is in the gold file. Check that the two match.")
+    return missing
+
+
+def _score_hans(gold: Split, file: DataFile) -> dict[str, float]:
+    """Reads HANS's own `pairID,gold_label` lines, or the output of `predict`."""
+    ids, labels = [e.id for e in gold.examples], [e.label for e in gold.examples]
+    heuristics = [example.group for example in gold.examples]
+    check_unique_ids(ids, gold.source)
+    if not set(labels) <= {hans.ENTAILMENT, hans.NON_ENTAILMENT}:
+        raise UserError(f"{gold.source}: its labels are not HANS's two. Check --gold.")
+    records = list(read_records(file))
+    check_unique_ids(
+        (str(record.get("pairID")) for record in records if "pairID" in record), str(file)
+    )
+    by_id = {str(record["pairID"]): record for record in records if "pairID" in record}
+    if missing := _missing(ids, by_id, file):
+        raise UserError(
+            f"{file}: {len(missing):,} rows are missing ({list_some(missing)}). Add them."
+        )
+    rows = [by_id[key] for key in ids]
+
+    classes = [label for label in _NLI_LABELS if f"probability_{label}" in rows[0]]
+    if hans.ENTAILMENT in classes and len(classes) > 1:
+        try:
+            table = np.array([[float(row[f"probability_{c}"]) for c in classes] for row in rows])
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"{file}: a probability is not a number ({error}). Mend it.") from error
+        return hans.hans_from_probabilities(labels, heuristics, table, classes)
+    answers = [str(row.get("prediction", row.get("gold_label"))).strip().lower() for row in rows]
+    for key, answer in zip(ids, answers, strict=True):
+        if answer not in _NLI_LABELS:
+            raise UserError(
+                f"{file}, id {key}: {answer} is no label. Use {', '.join(_NLI_LABELS)}."
+            )
+    return hans.hans(labels, heuristics, np.array(answers) == hans.ENTAILMENT)

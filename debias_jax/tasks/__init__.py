@@ -1,0 +1,1 @@
+"""What joins examples, model inputs, loss targets and predictions, for each task."""

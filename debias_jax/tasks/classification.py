@@ -1,0 +1,130 @@
+"""Classification of one text or a pair. Predictions are probabilities, `[examples, labels]`."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from debias_jax.data.examples import Split, TextExample
+from debias_jax.data.ragged import Ragged
+from debias_jax.data.tables import write_records
+from debias_jax.errors import UserError
+from debias_jax.losses.methods import Targets
+from debias_jax.metrics import hans
+from debias_jax.tasks.interface import Encoded, Featurizer, Shape
+
+_log = logging.getLogger(__name__)
+
+_NEARLY_ALL = 0.95
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassificationTask:
+    labels: tuple[str, ...]
+    texts: int
+
+    def check(self, split: Split[TextExample]) -> None:
+        """Refuses examples whose labels or texts are not those of the training data."""
+        allowed = {*self.labels, None}
+        if self._is_two_way(split.examples):
+            allowed = {hans.ENTAILMENT, hans.NON_ENTAILMENT}
+        for example in split.examples:
+            place = f"{split.source}, id {example.id}"
+            if example.label not in allowed:
+                raise UserError(
+                    f"{place}: the label {example.label} is not one of "
+                    f"{', '.join(sorted(filter(None, allowed)))}. Use the training data's names."
+                )
+            if len(example.texts) != self.texts:
+                raise UserError(
+                    f"{place}: it has {len(example.texts)} text(s), and the model reads "
+                    f"{self.texts}. Use the training data's columns."
+                )
+
+    def encode(
+        self, examples: Sequence[TextExample], featurizer: Featurizer, bias_log_probs: Ragged | None
+    ) -> Encoded:
+        gold = np.array([e.label for e in examples], object)[:, None] == np.array(self.labels)
+        bias = np.zeros(gold.shape) if bias_log_probs is None else bias_log_probs.to_matrix()
+        bias = bias.astype(np.float32)
+
+        def targets(rows: np.ndarray, shape: Shape) -> Targets:
+            return Targets(gold[rows], bias[rows], np.ones_like(gold[rows]))
+
+        return Encoded(featurizer.encode([example.texts for example in examples]), targets)
+
+    def decode(
+        self, examples: Sequence[TextExample], encoded: Encoded, log_probs: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        return np.exp(np.array(log_probs, np.float64))
+
+    def score(self, examples: Sequence[TextExample], predictions: np.ndarray) -> dict[str, float]:
+        answers, counts = np.unique(self._answers(examples, predictions), return_counts=True)
+        share = counts.max() / len(examples)
+        if share >= _NEARLY_ALL and len({example.label for example in examples}) > 1:
+            _log.warning(
+                "The model answers %s for %.1f%% of these %s examples, so its accuracy there says "
+                "little more than how common that label is.",
+                *(answers[counts.argmax()], 100 * share, f"{len(examples):,}"),
+            )
+        if self._is_two_way(examples):
+            gold, heuristics = [e.label for e in examples], [e.group for e in examples]
+            return hans.hans_from_probabilities(gold, heuristics, predictions, self.labels)
+        return {"accuracy": self._accuracy(examples, predictions)}
+
+    def diagnose(
+        self,
+        examples: Sequence[TextExample],
+        predictions: np.ndarray,
+        bias_log_probs: Ragged,
+        gates: np.ndarray | None,
+    ) -> dict[str, float]:
+        """Besides the bias's accuracy, the diagnosis of section 5.1 for each group of examples.
+
+        That is the mean probability that the main model gives the bias's top class, and the gate.
+        """
+        bias = np.exp(bias_log_probs.to_matrix())
+        figures = {"bias_accuracy": self._accuracy(examples, bias)}
+        followed = 100 * predictions[np.arange(len(examples)), bias.argmax(axis=1)]
+        groups = np.array([example.group for example in examples])
+        for group in sorted(set(filter(None, groups))):
+            figures[f"bias_class_probability_{group}"] = float(followed[groups == group].mean())
+            if gates is not None:
+                figures[f"gate_{group}"] = float(gates[groups == group].mean())
+        return figures
+
+    def write(
+        self, folder: Path, name: str, examples: Sequence[TextExample], predictions: np.ndarray
+    ) -> None:
+        answers = zip(examples, self._answers(examples, predictions).tolist(), strict=True)
+        write_records(
+            folder / f"{name}.csv", [{"pairID": e.id, "gold_label": a} for e, a in answers]
+        )
+
+    def write_for_user(self, path: Path, split: Split, predictions: np.ndarray) -> None:
+        columns = ["prediction", *(f"probability_{label}" for label in self.labels)]
+        if taken := [column for column in columns if column in split.records[0]]:
+            raise UserError(f"{split.source}: it has a column {taken[0]} already. Rename that one.")
+        rows = [
+            record | dict(zip(columns, [self.labels[row.argmax()], *row.tolist()], strict=True))
+            for record, row in zip(split.records, predictions, strict=True)
+        ]
+        write_records(path, rows)
+
+    def _is_two_way(self, examples: Sequence[TextExample]) -> bool:
+        """Whether the gold labels are HANS's two, to which the model's must be collapsed."""
+        return hans.ENTAILMENT in self.labels and any(
+            example.label == hans.NON_ENTAILMENT for example in examples
+        )
+
+    def _answers(self, examples: Sequence[TextExample], probabilities: np.ndarray) -> np.ndarray:
+        if self._is_two_way(examples):
+            entailed = hans.entailed_by_sum(probabilities, self.labels)
+            return np.where(entailed, hans.ENTAILMENT, hans.NON_ENTAILMENT)
+        return np.array(self.labels)[probabilities.argmax(axis=1)]
+
+    def _accuracy(self, examples: Sequence[TextExample], probabilities: np.ndarray) -> float:
+        right = self._answers(examples, probabilities) == [example.label for example in examples]
+        return float(100 * np.mean(right))

@@ -1,0 +1,1 @@
+"""The one trainer: objective, step, batching, devices, checkpoints and loop."""

@@ -1,0 +1,68 @@
+"""Everything that knows about devices: set-up, replication and `pmap`."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+Tree = TypeVar("Tree")
+
+AXIS = "devices"
+
+
+def configure(*, cpu_devices: int, compilation_cache: Path) -> None:
+    """Call it before any computation. Later, the number of devices stays as it is."""
+    jax.config.update("jax_compilation_cache_dir", str(compilation_cache))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    if cpu_devices > 1:
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", cpu_devices)
+
+
+class Devices:
+    """The devices that share each batch. Each holds a whole copy of the state."""
+
+    def __init__(self, count: int | None = None) -> None:
+        self._devices = jax.local_devices()[:count]
+        self._mesh = Mesh(np.array(self._devices), (AXIS,))
+
+    def __len__(self) -> int:
+        return len(self._devices)
+
+    def __str__(self) -> str:
+        return f"{len(self)} x {self._devices[0].device_kind}"
+
+    def describe(self) -> list[str]:
+        return [device.device_kind for device in self._devices]
+
+    def replicate(self, tree: Tree) -> Tree:
+        return jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec()))
+
+    def shard(self, tree: Tree) -> Tree:
+        """Starts to copy each slice of the first axis to its device."""
+        return jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec(AXIS)))
+
+    def map_step(self, step: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        """Compiles `step(state, shard)`, whose results agree on all devices. It donates `state`."""
+        return jax.pmap(
+            step, AXIS, in_axes=(None, 0), out_axes=None, donate_argnums=0, devices=self._devices
+        )
+
+    def map_predict(self, predict: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        """Compiles `predict(params, shard)`, and stacks the devices' results."""
+        return jax.pmap(predict, AXIS, in_axes=(None, 0), devices=self._devices)
+
+
+def sum_across(tree: Tree) -> Tree:
+    """Inside a mapped function, the sum over all devices."""
+    # On one device, XLA would still copy the whole tree.
+    return tree if jax.lax.axis_size(AXIS) == 1 else jax.lax.psum(tree, AXIS)
+
+
+def own_index() -> jax.Array:
+    """Inside a mapped function, this device's number."""
+    return jax.lax.axis_index(AXIS)

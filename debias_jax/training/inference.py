@@ -1,0 +1,62 @@
+"""Runs a model over every row once, whatever the batch size and the number of devices."""
+
+import collections
+import dataclasses
+
+import jax
+import numpy as np
+
+from debias_jax.progress import progress_bar
+from debias_jax.training.batching import Batcher, Rows, prefetch
+from debias_jax.training.devices import Devices
+from debias_jax.training.objective import Objective, Params
+from debias_jax.training.ordering import group_by_length
+from debias_jax.training.shapes import tokens_worth_a_shape
+
+Outputs = dict[str, list[np.ndarray]]
+"""Each output of `Objective.predict`, row by row. Padding along the token axis is left on."""
+
+
+@dataclasses.dataclass
+class Predictor:
+    objective: Objective
+    devices: Devices
+    batch_size: int
+    max_shapes: int
+
+    def __post_init__(self) -> None:
+        self.step = self.devices.map_predict(self.objective.predict)
+
+    def plan(self, params: Params, data: Rows) -> tuple[list[np.ndarray], Batcher]:
+        """The rows of each batch, and what pads them."""
+        groups = group_by_length(np.arange(len(data.lengths)), data.lengths, self.batch_size)
+        worth = tokens_worth_a_shape(params["model"])
+        layout = (len(self.devices),)
+        return groups, Batcher(
+            data, groups, layout, max_shapes=self.max_shapes, tokens_worth_a_shape=worth
+        )
+
+    def __call__(self, params: Params, data: Rows, title: str = "Predicting") -> Outputs:
+        groups, batcher = self.plan(params, data)
+        params = self.devices.replicate(params)
+        outputs: Outputs = collections.defaultdict(list)
+
+        def collect(result: dict[str, jax.Array], real: int) -> None:
+            for name, values in jax.device_get(result).items():
+                outputs[name].extend(values.reshape(-1, *values.shape[2:])[:real])
+
+        with (
+            prefetch(
+                lambda i: self.devices.shard(batcher(groups[i])), range(len(groups))
+            ) as batches,
+            progress_bar(title, len(groups), "batches") as show,
+        ):
+            # One batch is always in flight while the one before it is fetched.
+            in_flight = self.step(params, next(batches))
+            for done, batch in enumerate(batches):
+                previous, in_flight = in_flight, self.step(params, batch)
+                collect(previous, len(groups[done]))
+                show(done + 1, "")
+            collect(in_flight, len(groups[-1]))
+        places = np.argsort(np.concatenate(groups))
+        return {name: [values[place] for place in places] for name, values in outputs.items()}

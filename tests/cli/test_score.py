@@ -1,0 +1,94 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HANS_CELLS = [
+    f"{h}_{side}"
+    for side in ("entailed", "non_entailed")
+    for h in ("lexical_overlap", "subsequence", "constituent")
+]
+
+
+@pytest.mark.data
+@pytest.mark.parametrize(
+    ("metric", "gold", "predictions", "expected"),
+    [
+        (
+            "squad",
+            "squad:dev",
+            "squad-dev-bert-ensemble.json.gz",
+            {"exact_match": 86.206244, "f1": 92.195580},
+        ),
+        (
+            "squad",
+            "squad:dev",
+            "squad-dev-logistic-regression.json.gz",
+            {"exact_match": 40.141911, "f1": 50.981536},
+        ),
+        (
+            "adversarial_squad",
+            "squad:add_sent",
+            "addsent-generated.json.gz",
+            {
+                "orig_exact_match": 51.7,
+                "orig_f1": 64.950628,
+                "adv_exact_match": 24.2,
+                "adv_f1": 37.117426,
+            },
+        ),
+        (
+            "hans",
+            "hans:test",
+            "hans-bert.txt",
+            {"accuracy": 54.796667}
+            | dict(zip(HANS_CELLS, [94.64, 99.32, 98.44, 16.4, 3.86, 16.12], strict=True)),
+        ),
+    ],
+)
+def test_the_official_figures_are_reproduced(cli, data_dir, metric, gold, predictions, expected):
+    flags = f"--metric={metric}", f"--gold={gold}", f"--data_dir={data_dir}"
+    _, output, _ = cli("score", *flags, f"--predictions={data_dir}/predictions/{predictions}")
+    assert {name: round(value, 6) for name, value in json.loads(output).items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("metric", "content", "message"),
+    [
+        ("squad", '["x"]', "write predictions as"),
+        ("squad", '{"other": "x"}', "none of its ids"),
+        ("hans", "pairID,gold_label\nex0,entailment", "599 rows are missing"),
+        (
+            "hans",
+            "pairID,gold_label\n" + "".join(f"ex{n},0\n" for n in range(600)),
+            "0 is no label",
+        ),
+    ],
+    ids=range(4),
+)
+def test_predictions_that_do_not_fit_are_refused(cli, tmp_path, metric, content, message):
+    (tmp_path / "answers").write_text(content)
+    gold = "generated:entailment:hans" if metric == "hans" else "generated:facts:dev"
+    status, output, error = cli(
+        "score", f"--metric={metric}", f"--gold={gold}", f"--predictions={tmp_path}/answers"
+    )
+    assert (status, output) == (2, "")
+    assert message in error
+
+
+def test_scoring_starts_without_jax(write_squad, tmp_path):
+    gold = write_squad([(key, "Who?", "Ann", [("Ann", 0)]) for key in "ab"])
+    (tmp_path / "answers.json").write_text('{"a": "ann"}')
+    command = [sys.executable, "-X", "importtime", Path(__file__).parents[2] / "launch/main.py"]
+    command += [
+        "score",
+        "--metric=squad",
+        f"--gold={gold}",
+        f"--predictions={tmp_path}/answers.json",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout) == {"exact_match": 50, "f1": 50}
+    assert "1 missing, scored as wrong (b)" in done.stderr
+    assert "jax" not in {line.split("|")[-1].strip() for line in done.stderr.splitlines()}

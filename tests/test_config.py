@@ -1,0 +1,107 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from debias_jax.config import load_settings, schema_keys
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "configs").glob("*.py")), ids=lambda path: path.stem
+)
+def test_every_preset_loads_and_demos_need_no_network(path):
+    for preset in ("", ":small"):
+        assert load_settings(f"{path}{preset}") == load_settings(f"{path.stem}{preset}")
+    demo = load_settings(f"{path}:demo")
+    encoder = [demo.transformer.encoder] if demo.model == "transformer" else []
+    sources = [*demo.sources.values(), demo.words.vectors, *encoder]
+    assert all(source.startswith("generated:") for source in sources)
+
+
+@pytest.mark.parametrize(
+    ("config", "overrides", "weight"),
+    [
+        ("squad_adv", {}, 2.0),
+        ("hans_bert", {}, 0.03),
+        ("hans_coattention", {}, 0.03),
+        ("mnli_synthetic", {}, 0.01),
+        ("mnli_synthetic:small", {"variant": "excluder"}, 0.005),
+        ("mnli_synthetic", {"variant": "dependent"}, 0.005),
+        ("mnli_synthetic", {"entropy_weight": "0.5", "variant": "dependent"}, 0.5),
+    ],
+)
+def test_entropy_weights_default_to_table_7(config, overrides, weight):
+    assert load_settings(config, overrides).entropy_weight == weight
+
+
+def test_swapping_the_model_swaps_its_training_settings():
+    assert (
+        load_settings("hans_coattention", {"model": "transformer"}).train
+        == load_settings("hans_bert").train
+    )
+    assert load_settings("hans_bert").train != load_settings("hans_coattention").train
+
+
+def test_the_shifted_set_follows_the_dev_set():
+    assert load_settings("mnli_synthetic", {"data.dev": "mine.tsv"}).data["ood"] == "mine.tsv"
+
+
+def test_the_hash_follows_what_is_learned():
+    def short_hash(**overrides):
+        return load_settings("quickstart", overrides).short_hash()
+
+    assert (
+        short_hash() == short_hash(seed="0", **{"runtime.log_every": "7"}) != short_hash(seed="1")
+    )
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--config.metod=none", "Did you mean method?"),
+        ("--config.data.trian=x", "Did you mean data.train?"),
+        ("--config.method=product", "'bias_product'"),
+        ("--config.train.batch_size=0", "config.train.batch_size=0 is not allowed"),
+        ("--config.train.learning_rate=fast", "a valid number"),
+        ("--config.bias=overlap", "use tfidf_filtered or tfidf"),
+        ("--config.bidaf.dense_width=9", "need dense_width=32"),
+        ("--config.seed", "Write --config.seed=VALUE"),
+        ("--config.data.train=nowhere.json", "nowhere.json: no such file"),
+        ("--config=squad_adv:smal", "Did you mean small?"),
+        ("--config=squad", "Did you mean squad_adv?"),
+        ("--workdri=x", "unrecognized arguments"),
+    ],
+)
+def test_mistakes_exit_with_one_line(cli, tmp_path, flag, message):
+    status, output, error = cli("--config=squad_adv:demo", f"--workdir={tmp_path}/run", flag)
+    assert (status, output) == (2, "")
+    assert message in error.splitlines()[-1]
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_manual_lists_exactly_the_keys():
+    listed = re.findall(
+        r"^\| `([\w.]+)` ", (ROOT / "docs/configuration.md").read_text("utf-8"), re.M
+    )
+    assert sorted(key for key in listed if not key.startswith("data.")) == sorted(schema_keys())
+
+
+def test_requirements_pin_what_pyproject_asks_for():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = (ROOT / "requirements.txt").read_text().splitlines()
+    pins = [Requirement(line) for line in lines if not line.startswith("#")]
+    for wanted in map(
+        Requirement, project["dependencies"] + project["optional-dependencies"]["dev"]
+    ):
+        versions = [
+            next(iter(pin.specifier)).version
+            for pin in pins
+            if pin.name == canonicalize_name(wanted.name)
+        ]
+        assert versions, wanted
+        assert all(version in wanted.specifier for version in versions), wanted
