@@ -21,8 +21,10 @@ def build_model(name: str, tables: Batch) -> torch.nn.Module:
             torch.as_tensor(tables["vectors"]), torch.as_tensor(tables["spellings"]).long()
         )
         return (peer_models.BiDAF if name == "bidaf" else peer_models.CoAttention)(embedder)
-    from transformers import AutoModelForSequenceClassification
+    from transformers import AutoModelForSequenceClassification, logging
 
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     return AutoModelForSequenceClassification.from_pretrained(
         name, num_labels=3, attn_implementation="sdpa"
     )

@@ -29,7 +29,7 @@ class Embedder(nn.Module):
         super().__init__()
         self.vectors = nn.Embedding.from_pretrained(vectors)
         self.spellings = nn.Buffer(spellings)
-        self.characters = nn.Embedding(256, 24)
+        self.characters = nn.Embedding(512, 24)
         self.filters = nn.Conv1d(24, 100, 5)
         self.width = vectors.shape[1] + 100
 

@@ -23,7 +23,7 @@ _SQUAD_MIN_DF, _SQUAD_SENTENCES = 50, 90_000
 _MAX_DF = 0.3
 
 
-class _Text(NamedTuple):
+class Sentences(NamedTuple):
     """Examples cut into sentences. Each distinct passage is listed once."""
 
     questions: list[list[str]]
@@ -48,7 +48,7 @@ class TfidfBias:
     @classmethod
     def fit(cls, examples: Sequence[QAExample], *, filtered: bool) -> "TfidfBias":
         """With `filtered`, proper nouns and numbers are left out of the cosine."""
-        text = _split_sentences(examples)
+        text = split_sentences(examples)
         name_filter = NameFilter.fit([*text.sentences, *text.questions]) if filtered else None
         scale = min(len(text.sentences) / _SQUAD_SENTENCES, 1)
         vectorizer = TfidfVectorizer(
@@ -76,13 +76,13 @@ class TfidfBias:
 
     def predict(self, examples: Sequence[QAExample]) -> Ragged:
         """For each example, `[words, 2]` log-probabilities of the answer's start and end."""
-        text = _split_sentences(examples)
+        text = split_sentences(examples)
         cosines, sizes = _cosines(text, self.vectorizer, self.name_filter), text.sizes
         log_probs = _word_log_probs(self.parameters, cosines, sizes).astype(np.float32)
         return Ragged.from_lengths(np.repeat(log_probs, sizes, axis=0), text.passages.ids.lengths)
 
 
-def _split_sentences(examples: Sequence[QAExample]) -> _Text:
+def split_sentences(examples: Sequence[QAExample]) -> Sentences:
     questions = tokenize([example.question for example in examples])
     passages = tokenize([example.passage for example in examples])
     sentences: list[list[str]] = []
@@ -94,7 +94,9 @@ def _split_sentences(examples: Sequence[QAExample]) -> _Text:
             sentences.extend(list(itertools.islice(words, size)) for size in sizes)
             ranges[example.passage] = range(first, len(sentences))
     candidates = Ragged.from_rows([ranges[example.passage] for example in examples])
-    return _Text([questions.text(i) for i in range(len(examples))], sentences, candidates, passages)
+    return Sentences(
+        [questions.text(i) for i in range(len(examples))], sentences, candidates, passages
+    )
 
 
 def _join(sentences: list[list[str]], name_filter: NameFilter | None) -> list[str]:
@@ -110,14 +112,16 @@ def _join(sentences: list[list[str]], name_filter: NameFilter | None) -> list[st
     return [" ".join(words) for words in sentences]
 
 
-def _cosines(text: _Text, vectorizer: TfidfVectorizer, name_filter: NameFilter | None) -> Ragged:
+def _cosines(
+    text: Sentences, vectorizer: TfidfVectorizer, name_filter: NameFilter | None
+) -> Ragged:
     vectors = vectorizer.transform(_join(text.questions + text.sentences, name_filter))
     questions = vectors[np.repeat(np.arange(len(text.questions)), text.candidates.lengths)]
     sentences = vectors[len(text.questions) + text.candidates.values]
     return text.candidates.with_values(np.asarray(questions.multiply(sentences).sum(1)).ravel())
 
 
-def _gold_counts(examples: Sequence[QAExample], text: _Text) -> np.ndarray:
+def _gold_counts(examples: Sequence[QAExample], text: Sentences) -> np.ndarray:
     """`[candidates, 2]`: how many gold starts and gold ends each candidate sentence holds."""
     counts = text.candidates.with_values(np.zeros((len(text.candidates.values), 2)))
     for row, example in enumerate(examples):

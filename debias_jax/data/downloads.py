@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import time
+from http import HTTPStatus
 from pathlib import Path
 
 import requests
@@ -49,8 +50,10 @@ def _fetch(wanted: Download, path: Path) -> None:
     timeout = (_CONNECT_SECONDS, _READ_SECONDS)
     with requests.get(wanted.url, stream=True, timeout=timeout) as response:
         status = response.status_code
-        if status != requests.codes.ok:
-            busy = status >= requests.codes.server_error or status == requests.codes.too_many
+        if status != HTTPStatus.OK:
+            busy = (
+                status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS
+            )
             raise (_TransientError if busy else DownloadError)(f"the server answered {status}")
         with atomically(path) as partial:
             sha256 = _save_body(response, partial, wanted.filename)

@@ -82,7 +82,7 @@ class DataFile:
             parts = sorted(part for part in self.path.iterdir() if part.is_file())
             return digest([DataFile(part).sha256() for part in parts])
         with self.open_bytes() as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def _choose_member(archive: Path, names: tuple[str, ...], required: bool) -> str:

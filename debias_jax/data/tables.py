@@ -148,7 +148,10 @@ def write_records(path: Path, records: Sequence[Record]) -> None:
     else:
         text = io.StringIO()
         writer = csv.writer(text, delimiter="," if path.suffix == ".csv" else "\t")
-        rows = [columns, *([record.get(column) for column in columns] for record in records)]
+        rows: list[list[Any]] = [
+            columns,
+            *([record.get(column) for column in columns] for record in records),
+        ]
         writer.writerows([_as_text(cell) for cell in row] for row in rows)
         write_text(path, text.getvalue().replace("\r\n", "\n"))
 

@@ -72,7 +72,7 @@ def _pipeline() -> "Language":
 
     pipeline = spacy.blank("en")
     infixes = [*(pipeline.Defaults.infixes or ()), *_EXTRA_INFIXES]
-    pipeline.tokenizer.infix_finditer = spacy.util.compile_infix_regex(infixes).finditer  # type: ignore[attr-defined]
+    pipeline.tokenizer.infix_finditer = spacy.util.compile_infix_regex(infixes).finditer  # type: ignore[union-attr]
     pipeline.add_pipe("sentencizer")
     return pipeline
 
@@ -80,7 +80,7 @@ def _pipeline() -> "Language":
 def _tokenize(texts: list[str]) -> cache.Arrays:
     pipeline = _pipeline()
     find_sentences = pipeline.get_pipe("sentencizer")
-    rows = [np.zeros((0, 4), np.uint64)]
+    rows: list[np.ndarray] = [np.zeros((0, 4), np.uint64)]
     with progress_bar("Tokenising", len(texts), "texts") as update:
         for done, text in enumerate(texts):
             document = pipeline.tokenizer(valid_unicode(text))

@@ -16,7 +16,7 @@ Weight = Annotated[float, Field(ge=0)]
 
 MethodName = Literal["none", "reweight", "bias_product", "learned_mixin", "learned_mixin_h"]
 
-_CHOICES_BY_TASK = {
+_CHOICES_BY_TASK: dict[str, dict[str, list[str | None]]] = {
     "spans": {"model": ["bidaf"], "bias": ["tfidf_filtered", "tfidf"], "variant": [None]},
     "classification": {"model": ["coattention", "transformer"], "bias": ["first_token", "overlap"]},
 }

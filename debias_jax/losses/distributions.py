@@ -39,7 +39,7 @@ def normalize_bias(bias_log_probs: Scores, where: ClassMask | None = None) -> Lo
     return _at_least(log_softmax(bias_log_probs, where), BIAS_FLOOR)
 
 
-def negative_log_likelihood(log_probs: LogProbs, gold: Bool[Array, "*rows classes"]) -> PerRow:
+def negative_log_likelihood(log_probs: LogProbs, gold: Bool[ArrayLike, "*rows classes"]) -> PerRow:
     """`-log` of the summed probability of the gold classes, and 0 for a row that has none."""
     pooled = jax.nn.logsumexp(jnp.where(gold, log_probs, _LOWEST_LOGIT), axis=-1)
-    return jnp.where(gold.any(axis=-1), -pooled, 0.0)
+    return jnp.where(jnp.any(gold, axis=-1), -pooled, 0.0)

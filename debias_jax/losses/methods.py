@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from debias_jax.losses import ensembles
@@ -16,9 +17,9 @@ from debias_jax.losses.distributions import PerRow, log_softmax, negative_log_li
 class Targets(NamedTuple):
     """What the losses know of a batch besides the model's output."""
 
-    gold: Bool[Array, "*rows classes"]
-    bias_log_probs: Float[Array, "*rows classes"]
-    where: Bool[Array, "*rows classes"]
+    gold: Bool[Array | np.ndarray, "*rows classes"]
+    bias_log_probs: Float[Array | np.ndarray, "*rows classes"]
+    where: Bool[Array | np.ndarray, "*rows classes"]
 
 
 class Terms(NamedTuple):

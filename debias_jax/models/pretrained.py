@@ -30,7 +30,6 @@ _OLD_NAMES = {"gamma": "weight", "beta": "bias"}
 def encoder_config(config: Mapping[str, Any], source: str) -> EncoderConfig:
     """Translates the dictionary of a `transformers` config."""
     family = config.get("model_type")
-    common = {"vocabulary_size": config.get("vocab_size"), "family": family}
     if family == "bert":
         head_dropout = config.get("classifier_dropout")
         sizes = {
@@ -68,7 +67,7 @@ def encoder_config(config: Mapping[str, Any], source: str) -> EncoderConfig:
     ):
         if value not in supported:
             raise UserError(f"{source}: {key}={value} is not supported. Use a standard encoder.")
-    return EncoderConfig(positions=config["max_position_embeddings"], **common, **sizes)
+    return EncoderConfig(family, config["vocab_size"], config["max_position_embeddings"], **sizes)
 
 
 def convert_weights(

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from debias_jax.models.attention import MASKED
@@ -45,9 +46,9 @@ class EncoderConfig:
 class PieceInputs(NamedTuple):
     """Word pieces, padded on the right."""
 
-    ids: Int[Array, "batch tokens"]
-    segments: Int[Array, "batch tokens"]
-    mask: Bool[Array, "batch tokens"]
+    ids: Int[Array | np.ndarray, "batch tokens"]
+    segments: Int[Array | np.ndarray, "batch tokens"]
+    mask: Bool[Array | np.ndarray, "batch tokens"]
 
 
 def _attention_weights(scores: Array, mask: Array, rate: float) -> Array:
@@ -178,7 +179,7 @@ class Encoder(nn.Module):
         for index in range(config.layers):
             first_only = self.first_only and index == config.layers - 1
             states = layer(config, first_only, self.fused_attention, name=f"layer_{index}")(
-                states, inputs.mask
+                states, jnp.asarray(inputs.mask)
             )
         return states.reshape(batch, -1, config.width)
 

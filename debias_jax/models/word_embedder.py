@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from debias_jax.models.attention import max_pool
@@ -20,11 +21,11 @@ class WordInputs(NamedTuple):
     Index 0 is padding, for words and for characters.
     """
 
-    texts: tuple[Int[Array, "batch _tokens"], ...]
-    vectors: Float[Array, "words width"]
-    spellings: tuple[Int[Array, "_words _characters"], ...]
+    texts: tuple[Int[Array | np.ndarray, "batch _tokens"], ...]
+    vectors: Float[Array | np.ndarray, "words width"]
+    spellings: tuple[Int[Array | np.ndarray, "_words _characters"], ...]
     """The same words in blocks, so that short ones need not be padded like long ones."""
-    forms: Int[Array, " words"]
+    forms: Int[Array | np.ndarray, " words"]
     """Equal for words that differ only in case."""
 
 
@@ -61,9 +62,9 @@ class WordEmbedder(nn.Module):
         words = inputs.vectors
         if self.char_filters:
             cnn = CharacterCNN(self.char_filters, name="characters")
-            spelled = jnp.concatenate([cnn(block) for block in inputs.spellings])
+            spelled = jnp.concatenate([cnn(jnp.asarray(block)) for block in inputs.spellings])
             words = jnp.concatenate([words, spelled], axis=-1)
-        texts = [States(words[text], text > 0) for text in inputs.texts]
+        texts = [States(words[text], jnp.greater(text, 0)) for text in inputs.texts]
         if not self.match_flag:
             return texts
         first, second = inputs.forms[inputs.texts[0]], inputs.forms[inputs.texts[-1]]

@@ -81,7 +81,7 @@ class PieceFeaturizer:
             "pieces", [self.tokenizer.to_str(), texts], lambda: self._encode(texts)
         )
         if cut := int(arrays["cut"]):
-            limit = self.tokenizer.truncation["max_length"]
+            limit = arrays["lengths"].max()
             _log.info("%s of %s rows are cut to %d tokens", f"{cut:,}", f"{len(texts):,}", limit)
         ids = Ragged.from_lengths(arrays["ids"], arrays["lengths"])
         return PieceTexts(ids, ids.with_values(arrays["segments"]))

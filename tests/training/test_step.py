@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from flax.traverse_util import flatten_dict
 
 from debias_jax.data.examples import Answer, QAExample
 from debias_jax.data.ragged import Ragged
@@ -90,9 +91,10 @@ def test_reweighting_is_the_weighted_mean_over_the_whole_batch(differentiate, da
 
 def test_the_gradient_reaches_every_parameter_and_the_gate(differentiate):
     grads, _ = differentiate("learned_mixin_h", 1)
-    del grads["model"]["output"]["bias"]  # A softmax over tokens cannot see it.
-    for path, grad in jax.tree.leaves_with_path(grads):
-        assert np.abs(grad).max() > 1e-7, jax.tree_util.keystr(path)
+    leaves = flatten_dict(grads, sep="/")
+    unmoved = {name for name, grad in leaves.items() if np.abs(grad).max() < 1e-6}
+    assert "gate/output/kernel" in leaves
+    assert unmoved == {"model/output/bias"}  # A softmax over tokens cannot see a shift.
 
 
 def test_bfloat16_is_close_to_float32_and_keeps_float32_gradients(differentiate):

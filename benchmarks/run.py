@@ -1,0 +1,140 @@
+"""`make bench`: times debias_jax and the PyTorch peer in turn, and writes results.json."""
+
+import argparse
+import importlib.metadata
+import json
+import os
+import platform
+import statistics
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks import worker
+from benchmarks.workloads import WORKLOADS
+
+
+def measure(name: str, flags: argparse.Namespace) -> dict[str, Any]:
+    workload = WORKLOADS[name]
+    compiled = workload.compile_peer or flags.compile_peer
+    ours = worker.Worker(worker.ours, workload, flags.data_dir, bfloat16=flags.bfloat16)
+    facts = ours.call("describe")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "batches.npz")
+        ours.call("export", path)
+        peer = worker.Worker(
+            worker.Peer, workload, path, compiled=compiled, bfloat16=flags.bfloat16
+        )
+    product_rate = peer.call("matrix_product_rate", flags.bfloat16)
+
+    # The sides alternate, so that a change in the machine's speed falls on both.
+    rounds = [(ours.call("round"), peer.call("round")) for _ in range(1 + flags.rounds)]
+    sides = {}
+    for side, process, (first, *timed) in zip(
+        ("ours", "peer"), (ours, peer), zip(*rounds, strict=True), strict=True
+    ):
+        seconds = [result["seconds"] for result in timed]
+        median = statistics.median(seconds)
+        sides[side] = {
+            "examples_per_second": _summary([facts["examples_per_round"] / s for s in seconds]),
+            "seconds_per_step": median / workload.batches,
+            "compile_seconds": max(first["seconds"] - median, 0),
+            "share_of_product_rate": facts["flops_per_round"] / median / product_rate,
+            "peak_memory_gb": process.peak_memory(),
+        }
+    timed = [result for result, _ in rounds[1:]]
+    sides["ours"]["input_wait"] = sum(r["waiting"] for r in timed) / sum(
+        r["seconds"] for r in timed
+    )
+    sides["ours"]["recompilations"] = sum(result["compilations"] for result in timed)
+    sides["peer"]["compiled"] = compiled
+
+    widths = facts["longest"] if workload.is_recurrent else [128]
+    padded = min(peer.call("padded_step", widths) for _ in range(2))
+    peer.close()
+    if workload.train:
+        sides["ours"]["penalty_overhead"] = ours.call("penalty_overhead", 15)
+    ours.close()
+    step = sides["ours"]["seconds_per_step"]
+    return {
+        "workload": name,
+        "speedup": sides["peer"]["seconds_per_step"] / step,
+        "speedup_over_padded": padded / step,
+        **sides,
+        "padded_peer": {"seconds_per_step": padded, "padded_to": widths},
+        **facts,
+        "rounds": flags.rounds,
+        "precision": "bfloat16" if flags.bfloat16 else "float32",
+        "machine": _machine() | {"product_gflops": product_rate / 1e9},
+    }
+
+
+def _summary(values: list[float]) -> dict[str, float]:
+    return {"median": statistics.median(values), "min": min(values), "max": max(values)}
+
+
+def _machine() -> dict[str, object]:
+    versions = {name: importlib.metadata.version(name) for name in ("jax", "torch", "transformers")}
+    return {"architecture": platform.machine(), "cores": os.cpu_count(), **versions}
+
+
+def report(results: list[dict[str, Any]]) -> Table:
+    """Each cell has our figure above the peer's."""
+    mean = statistics.geometric_mean(result["speedup"] for result in results)
+    table = Table(caption=f"Ours above the tuned peer. Geometric mean speedup: {mean:.2f}")
+    for title in (
+        "workload",
+        "examples/s (range)",
+        "speedup",
+        "over padded",
+        "compile s",
+        "GB",
+        "of peak",
+    ):
+        table.add_column(title, overflow="fold")
+    for result in results:
+        sides = result["ours"], result["peer"]
+        table.add_row(
+            result["workload"],
+            "\n".join(
+                "{median:.1f} ({min:.1f}-{max:.1f})".format(**s["examples_per_second"])
+                for s in sides
+            ),
+            f"{result['speedup']:.2f}",
+            f"{result['speedup_over_padded']:.1f}",
+            "\n".join(f"{side['compile_seconds']:.0f}" for side in sides),
+            "\n".join(f"{side['peak_memory_gb']:.1f}" for side in sides),
+            "\n".join(f"{side['share_of_product_rate']:.0%}" for side in sides),
+        )
+    return table
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data_dir", type=Path, default=os.environ.get("DEBIAS_DATA_DIR"))
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--bfloat16", action="store_true", help="on both sides")
+    parser.add_argument("--compile_peer", action="store_true", help="force torch.compile on")
+    parser.add_argument("--output", type=Path, default=Path(__file__).with_name("results.json"))
+    flags = parser.parse_args()
+
+    # Workloads that are not measured again keep their earlier figures.
+    earlier = json.loads(flags.output.read_text()) if flags.output.exists() else []
+    results = {result["workload"]: result for result in earlier}
+    for name in flags.workloads:
+        Console(stderr=True).print(f"Measuring {name}")
+        results[name] = measure(name, flags)
+        ordered = [results[name] for name in WORKLOADS if name in results]
+        rounded = json.loads(
+            json.dumps(ordered), parse_float=lambda text: float(f"{float(text):.4g}")
+        )
+        flags.output.write_text(json.dumps(rounded, indent=2) + "\n")
+    Console(width=110).print(report(ordered))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""What is measured."""
+
+import dataclasses
+
+_TWO_LAYER_BERT = "google/bert_uncased_L-2_H-128_A-2"
+_DISTILBERT = "distilbert/distilbert-base-uncased"
+_BERT = "google-bert/bert-base-uncased"
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    model: str
+    """`bidaf`, `coattention`, or a hub encoder."""
+    batches: int
+    """How many batches a round holds. They are spread evenly over the range of lengths."""
+    train: bool = True
+    compile_peer: bool = False
+    """Whether `torch.compile` speeds the peer up. `--compile_peer` tries it on any workload."""
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.model in ("bidaf", "coattention")
+
+    @property
+    def config(self) -> str:
+        return "squad_adv" if self.model == "bidaf" else "mnli_synthetic"
+
+    @property
+    def overrides(self) -> dict[str, object]:
+        """The paper's sizes. The word vectors are random, and as wide as fastText's."""
+        keys: dict[str, object] = {"method": "none", "words.vectors": "generated:vectors:300"}
+        if self.model == "bidaf":
+            return keys | {"data.add_sent": None, "data.add_one_sent": None}
+        keys |= {"variant": "unbiased", "data.ood": None}
+        if self.is_recurrent:
+            return keys
+        return keys | {"model": "transformer", "transformer.encoder": self.model}
+
+
+WORKLOADS = {
+    "bert_2_layer_mnli": Workload(_TWO_LAYER_BERT, 48),
+    "distilbert_mnli": Workload(_DISTILBERT, 4),
+    "bert_base_mnli": Workload(_BERT, 3),
+    "coattention_mnli": Workload("coattention", 12),
+    "bidaf_squad": Workload("bidaf", 8),
+    "distilbert_predict": Workload(_DISTILBERT, 4, train=False),
+}
