@@ -28,6 +28,7 @@ SMALL = NARROW | {
     "bidaf.dense_width": 96,
     "bidaf.dropout": 0.05,
     "train.epochs": 1.5,
+    "train.holdout": 2_000,
     "runtime.max_shapes": 8,
 }
 DEMO = NARROW | {
@@ -41,7 +42,8 @@ DEMO = NARROW | {
     "bidaf.lstm_width": 16,
     "bidaf.dense_width": 32,
     "bidaf.dropout": 0.05,
-    "train.epochs": 3,
+    "train.epochs": 4,
+    "train.learning_rate": 1e-2,
 }
 
 

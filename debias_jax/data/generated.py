@@ -25,11 +25,16 @@ _ASPECTS = "design finish sound size manual delivery packaging".split()
 
 
 def _facts(split: str, draw: random.Random) -> Iterator[QAExample]:
-    """Where someone did something. A distractor is the same fact about another person."""
+    """Where someone did something. A distractor is the same deed by another person.
+
+    A third of the ordinary passages hold one too, so the shortcut is good but not perfect.
+    """
     distractors = {"add_sent": 3, "add_one_sent": 1}.get(split, 0)
     for number in range(3_000 if split == "train" else 200):
         names, places = draw.sample(_NAMES, 7), draw.sample(_PLACES, 7)
         deeds = [f"{draw.choice(_DEEDS)} the {thing}" for thing in draw.sample(_THINGS, 4)]
+        if number % 3 == 0:
+            deeds[1] = deeds[0]
         facts = [f"{n} {d} in {p}." for n, d, p in zip(names, deeds, places, strict=False)]
         passage = " ".join(draw.sample(facts, len(facts)))
         answer = Answer(places[0], passage.index(places[0]))
@@ -52,7 +57,7 @@ def _reviews(split: str, draw: random.Random) -> Iterator[TextExample]:
 
 
 def _entailment(split: str, draw: random.Random) -> Iterator[TextExample]:
-    """Shared words mean entailment, except in the split `hans`, where half the time they do not."""
+    """Shared words mostly mean entailment. In the split `hans`, half the time they do not."""
     for number in range(3_000 if split == "train" else 600):
         first, second, third = (f"the {person}" for person in draw.sample(_PEOPLE, 3))
         verb, place = draw.choice(_VERBS), draw.choice(_PLACES)
@@ -73,7 +78,7 @@ def _entailment(split: str, draw: random.Random) -> Iterator[TextExample]:
             continue
         hypotheses = {
             "entailment": fact,
-            "neutral": f"{third} {verb} {second}",
+            "neutral": f"{third} {verb} {second}" if number % 4 else f"{second} {verb} {first}",
             "contradiction": f"{first} never {verb} {second}",
         }
         label = draw.choice(list(hypotheses))

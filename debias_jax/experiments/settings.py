@@ -66,6 +66,7 @@ class TrainSettings(Section):
     steps: Count | None = None
     epochs: Positive | None = None
     max_examples: Count | None = None
+    holdout: Annotated[int, Field(ge=0)] = 0
     batch_size: Count = 32
     accumulation: Count = 1
     learning_rate: Positive = 1e-3

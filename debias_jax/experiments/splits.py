@@ -1,5 +1,6 @@
 """The splits that an experiment trains and is scored on."""
 
+import collections
 import dataclasses
 import logging
 from collections.abc import Collection
@@ -15,6 +16,9 @@ from debias_jax.experiments.settings import Settings
 
 _log = logging.getLogger(__name__)
 
+HOLDOUT = "holdout"
+"""The part of the training data that is kept back for choosing settings."""
+
 
 def read_splits(
     settings: Settings, data_dir: Path | None, names: Collection[str], labels: tuple[str, ...] = ()
@@ -27,7 +31,10 @@ def read_splits(
         for name, source in wanted.items()
     }
     if "train" in splits:
-        splits["train"] = _trainable(splits["train"], settings)
+        train = _trainable(splits["train"], settings)
+        if settings.train.holdout:
+            train, splits[HOLDOUT] = hold_out(train, settings.train.holdout)
+        splits["train"] = _capped(train, settings.train.max_examples)
         labels = label_names(splits["train"], settings)
     if settings.variant is not None:
         for name, split in splits.items():
@@ -60,7 +67,31 @@ def _trainable(split: Split, settings: Settings) -> Split:
         examples = [example for example in examples if example.spans]
         if not examples:
             raise UserError(f"{split.source}: no answer is at its answer_start. Mend the offsets.")
-    limit = settings.train.max_examples
+    return dataclasses.replace(split, examples=examples)
+
+
+def hold_out(split: Split, count: int) -> tuple[Split, Split]:
+    """The rest, and about `count` examples. Those that share a passage or premise stay together."""
+    groups = collections.defaultdict(list)
+    for row, example in enumerate(split.examples):
+        groups[getattr(example, "passage", example.texts[0])].append(row)
+    members = list(groups.values())
+    held: set[int] = set()
+    for group in np.random.default_rng(0).permutation(len(members)):
+        if len(held) < count:
+            held.update(members[group])
+    if 2 * len(held) > len(split.examples):
+        raise UserError(
+            f"{split.source}: {len(held):,} of its {len(split.examples):,} examples would be held "
+            "out. Lower train.holdout to less than half."
+        )
+    rest = [example for row, example in enumerate(split.examples) if row not in held]
+    kept_back = [split.examples[row] for row in sorted(held)]
+    return dataclasses.replace(split, examples=rest), dataclasses.replace(split, examples=kept_back)
+
+
+def _capped(split: Split, limit: int | None) -> Split:
+    examples = split.examples
     if limit is not None and limit < len(examples):
         # The same sample for every seed, so that seeds and methods are compared on equal data.
         kept = np.sort(np.random.default_rng(0).permutation(len(examples))[:limit])
