@@ -9,19 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from benchmarks.worker import best_product_rate
 from benchmarks.workloads import Workload
 from debias_jax.config import load_settings
-from debias_jax.experiments import assembly
 from debias_jax.experiments.run_folder import RunFolder
 from debias_jax.experiments.train import Experiment, prepare
 from debias_jax.losses.methods import METHODS
 from debias_jax.tasks.interface import Encoded
 from debias_jax.tasks.word_features import WordFeaturizer, WordTexts
 from debias_jax.training.batching import prefetch
+from debias_jax.training.loop import Trainer
 from debias_jax.training.objective import Batch
-from debias_jax.training.ordering import TrainingOrder
+from debias_jax.training.ordering import group_by_length
 
 _SAMPLED_STEPS = 2_000
 
@@ -40,20 +42,32 @@ class Ours:
 
         split = "train" if workload.train else "dev"
         self._data = data = experiment.encoded[split]
-        self._step, trainer, state = _stepper(experiment, "none")
-        if workload.model == "coattention":
-            # The peer keeps its two texts apart, so the batches are grouped to suit that.
-            vectors = assembly.load_vectors(settings, experiment.splits, data_dir)
-            featurizer = WordFeaturizer(vectors, settings.words.max_chars)
-            self._data = experiment.task.encode(experiment.splits[split].examples, featurizer, None)
+        trainer = _trainer(experiment, "none")
+        state = _first_state(experiment, trainer)
+
+        def train(batch: Batch) -> Any:
+            nonlocal state
+            state, report = trainer.step(state, batch)
+            return report
+
+        self._step: Callable[[Batch], Any] = train
         if workload.train:
-            order = TrainingOrder(self._data.lengths, settings.train.batch_size, settings.seed)
-            groups, self._batcher = list(map(order, range(_SAMPLED_STEPS))), trainer.batcher
+            groups, self._batcher = list(map(trainer.order, range(_SAMPLED_STEPS))), trainer.batcher
         else:
-            predictor = assembly.make_predictor(settings, experiment.objective, experiment.devices)
+            predictor = experiment.predictor
             groups, self._batcher = predictor.plan(state.params, data)
             self._step = lambda batch: predictor.step(state.params, batch)
-        self._rows = _spread(groups, self._data.lengths, workload.batches)
+        self._rows = self._peer_rows = _spread(groups, data.lengths, workload.batches)
+        if workload.model == "coattention":
+            # The peer keeps its two texts apart. So each side groups one pool in its own way.
+            apart = WordFeaturizer(experiment.assets.vectors, settings.words.max_chars)
+            self._data = experiment.task.encode(experiment.assets.splits[split].examples, apart)
+            size = settings.train.batch_size
+            pool = np.random.default_rng(0).permutation(len(data.lengths))[
+                : workload.batches * size
+            ]
+            self._rows = group_by_length(pool, data.lengths, size)
+            self._peer_rows = group_by_length(pool, self._data.lengths, size)
         self._lengths = self._data.lengths[np.concatenate(self._rows)]
         self._flops = _useful_flops(workload, state.params, self._lengths)
 
@@ -69,7 +83,7 @@ class Ours:
             "real_tokens": float(self._lengths.sum(axis=1).mean()),
             "padded_tokens": float(np.mean([sum(shape[:texts]) for shape in shapes])),
             "peer_padded_tokens": float(
-                np.mean([self._data.lengths[r].max(0).sum() for r in self._rows])
+                np.mean([self._data.lengths[r].max(0).sum() for r in self._peer_rows])
             ),
             "longest": self._data.lengths.max(axis=0).tolist(),
         }
@@ -77,7 +91,7 @@ class Ours:
     def export(self, path: Path) -> None:
         """Saves the same batches for the peer, each padded to its own longest row."""
         arrays: dict[str, np.ndarray] = {}
-        for index, rows in enumerate(self._rows):
+        for index, rows in enumerate(self._peer_rows):
             arrays |= {f"{index}/{k}": v for k, v in _peer_batch(self._data, rows).items()}
         if isinstance(texts := self._data.texts, WordTexts):
             arrays |= {"tables/vectors": texts.vectors, "tables/spellings": texts.spellings}
@@ -88,9 +102,8 @@ class Ours:
         compilations, waiting, count = self._compilations, 0.0, len(self._rows)
         in_flight: collections.deque[Any] = collections.deque()
         with prefetch(self._batch, range(count)) as batches:
-            batch = next(
-                batches
-            )  # A run starts its pipeline once, and a round must not pay for it.
+            # A run starts its pipeline once, so a round must not pay for that.
+            batch = next(batches)
             started = time.perf_counter()
             for done in range(1, count + 1):
                 in_flight.append(jax.tree.leaves(self._step(batch))[0])
@@ -109,21 +122,33 @@ class Ours:
         }
 
     def penalty_overhead(self, seconds: float) -> float:
-        """What learned-mixin +H adds to a step: the median ratio of steps taken in turn."""
-        steps = self._step, _stepper(self._experiment, "learned_mixin_h")[0]
-        batch = self._batch(len(self._rows) // 2)
+        """What learned-mixin +H adds to a step, from the quickest of steps taken in turn.
 
-        def timed(step: Callable[[Batch], Any]) -> float:
+        Both update one state, because where a large state lies in memory matters more than this.
+        """
+        del self._step
+        plain, penalised = (
+            _trainer(self._experiment, name) for name in ("none", "learned_mixin_h")
+        )
+        state, batch = _first_state(self._experiment, penalised), self._batch(len(self._rows) // 2)
+
+        def timed(trainer: Trainer) -> float:
+            nonlocal state
             started = time.perf_counter()
-            jax.block_until_ready(step(batch))
+            state, _ = jax.block_until_ready(trainer.step(state, batch))
             return time.perf_counter() - started
 
-        timed(steps[1])
-        ratios: list[float] = []
+        pairs = [(timed(plain), timed(penalised))]
         deadline = time.perf_counter() + seconds
-        while len(ratios) < 3 or time.perf_counter() < deadline:
-            ratios.append(timed(steps[1]) / timed(steps[0]))
-        return float(np.median(ratios)) - 1
+        while len(pairs) < 5 or time.perf_counter() < deadline:
+            pairs.append((timed(plain), timed(penalised)))
+        without, with_penalty = np.min(pairs, axis=0)
+        return float(with_penalty / without) - 1
+
+    def matrix_product_rate(self, bfloat16: bool) -> float:
+        size = 2048 if jax.default_backend() == "cpu" else 8192
+        matrix = jnp.ones((size, size), jnp.bfloat16 if bfloat16 else jnp.float32)
+        return best_product_rate(size, lambda: (matrix @ matrix).block_until_ready())
 
     def _batch(self, index: int) -> Batch:
         return self._experiment.devices.shard(self._batcher(self._rows[index]))
@@ -132,21 +157,16 @@ class Ours:
         self._compilations += event.endswith("backend_compile_duration")
 
 
-def _stepper(experiment: Experiment, method: str) -> tuple[Callable[[Batch], Any], Any, Any]:
-    """A function that takes one more training step, its trainer, and the first state."""
-    settings, devices = experiment.settings, experiment.devices
+def _trainer(experiment: Experiment, method: str) -> Trainer:
     objective = dataclasses.replace(
         experiment.objective, method=METHODS[method], entropy_weight=0.03
     )
-    trainer = assembly.make_trainer(settings, objective, experiment.encoded["train"], devices)
-    state = devices.replicate(trainer.initial_state(0, assembly.pretrained_params(settings)))
+    return dataclasses.replace(experiment, objective=objective).trainer()
 
-    def step(batch: Batch) -> Any:
-        nonlocal state
-        state, report = trainer.step(state, batch)
-        return report
 
-    return step, trainer, state
+def _first_state(experiment: Experiment, trainer: Trainer) -> Any:
+    pretrained = experiment.assets.pretrained_params(experiment.featurizer)
+    return experiment.devices.replicate(trainer.initial_state(0, pretrained))
 
 
 def _spread(groups: list[np.ndarray], lengths: np.ndarray, count: int) -> Sequence[np.ndarray]:

@@ -14,17 +14,23 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 Batch = dict[str, np.ndarray]
 
 
-def build_model(name: str, tables: Batch) -> torch.nn.Module:
+def build_model(name: str, tables: Batch, reader: bool) -> torch.nn.Module:
     """`bidaf` or `coattention` over the given word tables, or else a hub encoder."""
     if name in ("bidaf", "coattention"):
         embedder = peer_models.Embedder(
             torch.as_tensor(tables["vectors"]), torch.as_tensor(tables["spellings"]).long()
         )
         return (peer_models.BiDAF if name == "bidaf" else peer_models.CoAttention)(embedder)
-    from transformers import AutoModelForSequenceClassification, logging
+    from transformers import (
+        AutoModelForQuestionAnswering,
+        AutoModelForSequenceClassification,
+        logging,
+    )
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    if reader:
+        return AutoModelForQuestionAnswering.from_pretrained(name, attn_implementation="sdpa")
     return AutoModelForSequenceClassification.from_pretrained(
         name, num_labels=3, attn_implementation="sdpa"
     )
@@ -46,7 +52,9 @@ def runner(
         tensors = {k: torch.as_tensor(v).long().to(DEVICE) for k, v in batch.items()}
         labels = tensors.pop("labels")
         with torch.autocast(DEVICE.type, torch.bfloat16, enabled=bfloat16):
-            logits = forward(**tensors) if recurrent else forward(**tensors).logits
+            logits = forward(**tensors)
+        if not recurrent:  # A classifier's logits, or a reader's for starts and for ends.
+            logits = logits[0] if len(logits) == 1 else torch.stack(logits[:2], -1)
         if not train:
             logits.float().softmax(1).cpu()
             return

@@ -16,6 +16,8 @@ from rich.table import Table
 from benchmarks import worker
 from benchmarks.workloads import WORKLOADS
 
+_USUAL_WIDTH = {"mnli": 128, "squad": 384}
+
 
 def measure(name: str, flags: argparse.Namespace) -> dict[str, Any]:
     workload = WORKLOADS[name]
@@ -28,7 +30,11 @@ def measure(name: str, flags: argparse.Namespace) -> dict[str, Any]:
         peer = worker.Worker(
             worker.Peer, workload, path, compiled=compiled, bfloat16=flags.bfloat16
         )
-    product_rate = peer.call("matrix_product_rate", flags.bfloat16)
+    rates = {
+        name: side.call("matrix_product_rate", flags.bfloat16)
+        for name, side in (("ours", ours), ("peer", peer))
+    }
+    product_rate = max(rates.values())
 
     # The sides alternate, so that a change in the machine's speed falls on both.
     rounds = [(ours.call("round"), peer.call("round")) for _ in range(1 + flags.rounds)]
@@ -43,6 +49,7 @@ def measure(name: str, flags: argparse.Namespace) -> dict[str, Any]:
             "seconds_per_step": median / workload.batches,
             "compile_seconds": max(first["seconds"] - median, 0),
             "share_of_product_rate": facts["flops_per_round"] / median / product_rate,
+            "own_product_gflops": rates[side] / 1e9,
             "peak_memory_gb": process.peak_memory(),
         }
     timed = [result for result, _ in rounds[1:]]
@@ -52,11 +59,11 @@ def measure(name: str, flags: argparse.Namespace) -> dict[str, Any]:
     sides["ours"]["recompilations"] = sum(result["compilations"] for result in timed)
     sides["peer"]["compiled"] = compiled
 
-    widths = facts["longest"] if workload.is_recurrent else [128]
+    widths = facts["longest"] if workload.is_recurrent else [_USUAL_WIDTH[workload.data]]
     padded = min(peer.call("padded_step", widths) for _ in range(2))
     peer.close()
     if workload.train:
-        sides["ours"]["penalty_overhead"] = ours.call("penalty_overhead", 15)
+        sides["ours"]["penalty_overhead"] = ours.call("penalty_overhead", 10)
     ours.close()
     step = sides["ours"]["seconds_per_step"]
     return {

@@ -67,7 +67,7 @@ class Peer:
             group, name = key.split("/")
             if name != "token_type_ids" or "distilbert" not in workload.model:
                 groups.setdefault(group, {})[name] = array
-        model = peer.build_model(workload.model, groups.pop("tables", {}))
+        model = peer.build_model(workload.model, groups.pop("tables", {}), workload.data == "squad")
         self._batches = list(groups.values())
         self._run = peer.runner(model, train=workload.train, compiled=compiled, bfloat16=bfloat16)
 
@@ -83,7 +83,6 @@ class Peer:
         return _timed(lambda: self._run([batch]))
 
     def matrix_product_rate(self, bfloat16: bool) -> float:
-        """The best operations a second of a large product, on the device that the peer uses."""
         import torch
 
         from benchmarks.peer import DEVICE
@@ -91,7 +90,12 @@ class Peer:
         size = 2048 if DEVICE.type == "cpu" else 8192
         dtype = torch.bfloat16 if bfloat16 else torch.float32
         matrix = torch.ones(size, size, device=DEVICE, dtype=dtype)
-        return 2 * size**3 / min(_timed(lambda: (matrix @ matrix)[0, 0].item()) for _ in range(8))
+        return best_product_rate(size, lambda: (matrix @ matrix)[0, 0].item())
+
+
+def best_product_rate(size: int, multiply: Callable[[], object]) -> float:
+    """Operations a second, of the quickest of several products of two square matrices."""
+    return 2 * size**3 / min(_timed(multiply) for _ in range(8))
 
 
 def _timed(work: Callable[[], object]) -> float:

@@ -12,7 +12,8 @@ class Workload:
     model: str
     """`bidaf`, `coattention`, or a hub encoder."""
     batches: int
-    """How many batches a round holds. They are spread evenly over the range of lengths."""
+    """How many batches a round holds. They span the range of lengths."""
+    data: str = "mnli"
     train: bool = True
     compile_peer: bool = False
     """Whether `torch.compile` speeds the peer up. `--compile_peer` tries it on any workload."""
@@ -23,15 +24,16 @@ class Workload:
 
     @property
     def config(self) -> str:
-        return "squad_adv" if self.model == "bidaf" else "mnli_synthetic"
+        return "squad_adv" if self.data == "squad" else "mnli_synthetic"
 
     @property
     def overrides(self) -> dict[str, object]:
         """The paper's sizes. The word vectors are random, and as wide as fastText's."""
         keys: dict[str, object] = {"method": "none", "words.vectors": "generated:vectors:300"}
-        if self.model == "bidaf":
-            return keys | {"data.add_sent": None, "data.add_one_sent": None}
-        keys |= {"variant": "unbiased", "data.ood": None}
+        if self.data == "squad":
+            keys |= {"data.dev": None, "data.add_sent": None, "data.add_one_sent": None}
+        else:
+            keys |= {"variant": "unbiased", "data.ood": None}
         if self.is_recurrent:
             return keys
         return keys | {"model": "transformer", "transformer.encoder": self.model}
@@ -41,7 +43,8 @@ WORKLOADS = {
     "bert_2_layer_mnli": Workload(_TWO_LAYER_BERT, 48),
     "distilbert_mnli": Workload(_DISTILBERT, 4),
     "bert_base_mnli": Workload(_BERT, 3),
-    "coattention_mnli": Workload("coattention", 12),
-    "bidaf_squad": Workload("bidaf", 8),
+    "coattention_mnli": Workload("coattention", 100),
+    "bidaf_squad": Workload("bidaf", 8, "squad"),
+    "distilbert_squad": Workload(_DISTILBERT, 3, "squad"),
     "distilbert_predict": Workload(_DISTILBERT, 4, train=False),
 }

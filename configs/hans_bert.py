@@ -1,7 +1,7 @@
 """BERT on MNLI, scored on HANS (Clark et al. 2019, section 5.3, tables 4 and 8).
 
 No preset: the paper's settings. Its published accuracy is 66.2 on HANS and 84.0 on MNLI.
-:small     One epoch of a 2-layer BERT on 57,032 pairs. About 2 minutes on two cores.
+:small     One epoch of a 2-layer BERT on 57,032 pairs. A few minutes on one core.
 :demo      Generated data and no network. Under a minute.
 
 docs/entailment.md has the measured scores.
@@ -10,7 +10,7 @@ docs/entailment.md has the measured scores.
 from ml_collections import ConfigDict
 
 from debias_jax.config import with_preset
-from debias_jax.experiments.entailment_presets import demo, set_models, small
+from debias_jax.experiments.presets import entailment_demo, entailment_small, set_entailment_models
 
 
 def get_config(preset: str = "") -> ConfigDict:
@@ -20,5 +20,5 @@ def get_config(preset: str = "") -> ConfigDict:
     config.bias = "overlap"
     config.entropy_weight = 0.03
     config.data = {"train": "mnli:train", "dev": "mnli:dev", "hans": "hans:test"}
-    set_models(config)
-    return with_preset(config, preset, small=small(config), demo=demo(config))
+    set_entailment_models(config)
+    return with_preset(config, preset, small=entailment_small(config), demo=entailment_demo(config))

@@ -1,7 +1,7 @@
 """MNLI with a planted shortcut (Clark et al. 2019, section 5.1 and table 2).
 
 No preset: the paper's settings. Its published accuracy on Indicator is 76.8 out of domain.
-:small     One epoch of a 2-layer BERT on 57,032 pairs. About 2 minutes on two cores.
+:small     One epoch of a 2-layer BERT on 57,032 pairs. About 2 minutes on one core.
 :demo      Generated data and no network. Under a minute.
 
 docs/entailment.md has the measured scores.
@@ -10,7 +10,7 @@ docs/entailment.md has the measured scores.
 from ml_collections import ConfigDict
 
 from debias_jax.config import follow, with_preset
-from debias_jax.experiments.entailment_presets import demo, set_models, small
+from debias_jax.experiments.presets import entailment_demo, entailment_small, set_entailment_models
 
 
 def get_config(preset: str = "") -> ConfigDict:
@@ -31,5 +31,5 @@ def get_config(preset: str = "") -> ConfigDict:
     )
     config.data = {"train": "mnli:train", "dev": "mnli:dev"}
     config.data.ood = config.data.get_oneway_ref("dev")
-    set_models(config)
-    return with_preset(config, preset, small=small(config), demo=demo(config))
+    set_entailment_models(config)
+    return with_preset(config, preset, small=entailment_small(config), demo=entailment_demo(config))

@@ -1,64 +1,47 @@
 """BiDAF on SQuAD, scored on Adversarial SQuAD (Clark et al. 2019, section 5.4 and table 5).
 
 No preset: the paper's settings. Its published F1 is 75.9 on dev and 51.8 on AddSent.
-:small     One epoch of a narrow reader, with no large download. About 5 minutes on two cores.
+:small     1.5 epochs of a narrow reader, with no large download. About 17 minutes on one core.
 :demo      Generated data and no network. Under a minute.
 
-docs/squad.md has the measured scores.
+With --config.model=transformer the reader is DistilBERT. docs/squad.md has the measured scores.
 """
 
 from ml_collections import ConfigDict
 
-from debias_jax.config import with_preset
+from debias_jax.config import follow, with_preset
+from debias_jax.experiments.presets import NARROW_READER, TINY_READER, TWO_LAYER_BERT
 
-NARROW = {
-    "words.match_flag": True,
-    "bidaf.connections": "residual",
-    "train.steps": None,
-    "train.batch_size": 32,
-    "train.learning_rate": 4e-3,
-    "train.schedule": "linear",
-    "train.warmup": 0.03,
-}
-SMALL = NARROW | {
-    "words.vectors": "hub:google/bert_uncased_L-2_H-128_A-2",
-    "words.char_filters": 24,
-    "words.max_chars": 10,
-    "bidaf.lstm_width": 48,
-    "bidaf.dense_width": 96,
-    "bidaf.dropout": 0.05,
-    "train.epochs": 1.5,
-    "train.holdout": 2_000,
-    "runtime.max_shapes": 8,
-}
-DEMO = NARROW | {
-    "data.train": "generated:facts:train",
-    "data.dev": "generated:facts:dev",
-    "data.add_sent": "generated:facts:add_sent",
-    "data.add_one_sent": "generated:facts:add_one_sent",
-    "words.vectors": "generated:vectors:32",
-    "words.char_filters": 8,
-    "words.max_chars": 8,
-    "bidaf.lstm_width": 16,
-    "bidaf.dense_width": 32,
-    "bidaf.dropout": 0.05,
-    "train.epochs": 4,
-    "train.learning_rate": 1e-2,
-}
+SPLITS = ("train", "dev", "add_sent", "add_one_sent")
 
 
 def get_config(preset: str = "") -> ConfigDict:
     config = ConfigDict({"name": "squad_adv", "task": "spans", "model": "bidaf", "seed": 0})
+
+    def by_model(bidaf: object, transformer: object) -> object:
+        return follow(config, "model", bidaf=bidaf, transformer=transformer)
+
     config.method = "learned_mixin_h"
     config.bias = "tfidf_filtered"
     config.entropy_weight = 2.0
-    config.data = {
-        "train": "squad:train",
-        "dev": "squad:dev",
-        "add_sent": "squad:add_sent",
-        "add_one_sent": "squad:add_one_sent",
-    }
+    config.data = {split: f"squad:{split}" for split in SPLITS}
     config.words = {"vectors": "fasttext:crawl"}
     config.bidaf = {"lstm_width": 100, "dense_width": 200, "dropout": 0.2}
-    config.train = {"steps": 40_230, "batch_size": 45, "learning_rate": 1e-3, "clip_norm": 5.0}
-    return with_preset(config, preset, small=SMALL, demo=DEMO)
+    config.transformer = {"encoder": "distilbert/distilbert-base-uncased", "max_tokens": 384}
+    config.train = {
+        "steps": by_model(40_230, None),
+        "epochs": by_model(None, 2),
+        "batch_size": by_model(45, 16),
+        "learning_rate": by_model(1e-3, 3e-5),
+        "schedule": by_model("exponential", "linear"),
+        "clip_norm": 5.0,
+    }
+    small = NARROW_READER | {
+        "transformer.encoder": TWO_LAYER_BERT,
+        "train.epochs": by_model(1.5, 1),
+        "train.learning_rate": by_model(4e-3, 5e-4),
+        "train.holdout": 2_000,
+    }
+    demo = TINY_READER | {f"data.{split}": f"generated:facts:{split}" for split in SPLITS}
+    demo["train.learning_rate"] = by_model(1e-2, 3e-3)
+    return with_preset(config, preset, small=small, demo=demo)

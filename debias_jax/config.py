@@ -1,5 +1,6 @@
 """Config files: finding one, overriding its keys and checking the result."""
 
+import difflib
 import runpy
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from ml_collections import ConfigDict, FieldReference
 from debias_jax.errors import UserError, suggest
 from debias_jax.experiments.settings import Section, Settings
 
-__all__ = ["follow", "load_settings", "with_preset"]
+__all__ = ["follow", "with_preset"]
 
 
 class _Lookup(NamedTuple):
@@ -57,7 +58,10 @@ def load_settings(spec: str, overrides: Mapping[str, object] | None = None) -> S
     get_config = runpy.run_path(str(path)).get("get_config")
     if get_config is None:
         raise UserError(f"{path} is not a config: it must define get_config(preset='').")
-    config = get_config(preset) if preset else get_config()
+    return settings_of(get_config(preset) if preset else get_config(), overrides)
+
+
+def settings_of(config: ConfigDict, overrides: Mapping[str, object] | None = None) -> Settings:
     for key, value in (overrides or {}).items():
         _assign(config, key, None if value in ("None", "null") else value)
     try:
@@ -96,7 +100,7 @@ def schema_keys() -> list[str]:
 
 def _assign(config: ConfigDict, key: str, value: object) -> None:
     known = schema_keys() + [f"data.{split}" for split in config.get("data", ())]
-    if key not in known:
+    if key not in known and not _is_new_split(key, list(config.get("data", ()))):
         raise UserError(f"config.{key} is not a key. {suggest(key, known)}")
     section, _, name = key.rpartition(".")
     with config.unlocked():
@@ -105,6 +109,13 @@ def _assign(config: ConfigDict, key: str, value: object) -> None:
         target = config[section] if section else config
         with target.ignore_type():  # Flags arrive as text, which `Settings` converts.
             target[name] = value
+
+
+def _is_new_split(key: str, splits: list[str]) -> bool:
+    """A new data set is welcome, unless its name looks like a slip for one that the config has."""
+    section, _, name = key.partition(".")
+    near = difflib.get_close_matches(name, splits, cutoff=0.9 if name.startswith("train_") else 0.8)
+    return section == "data" and all(name in other or other in name for other in near)
 
 
 def _explain(error: Any) -> str:

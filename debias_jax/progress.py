@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 
@@ -13,6 +14,12 @@ console = Console(stderr=True)
 _log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 30
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """A user's text must not reach the terminal as a control sequence."""
+    return _UNPRINTABLE.sub(" ", text)
 
 
 @contextlib.contextmanager
@@ -47,3 +54,15 @@ def progress_bar(
 
     with bar:
         yield update
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Holds back the library's remarks, where they would only be repeats."""
+    logger = logging.getLogger("debias_jax")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -3,6 +3,7 @@ import importlib.util
 import json
 import logging
 import os
+import shutil
 import threading
 from pathlib import Path
 
@@ -10,6 +11,10 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
+# The tests' models are tiny, so compiling them costs far more than running them.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+)
 jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
 jax.config.update("jax_num_cpu_devices", 4)
 
@@ -27,11 +32,13 @@ DATA_DIR = os.environ.get("DEBIAS_DATA_DIR")
 
 
 def pytest_runtest_setup(item):
-    """Skips what needs data, the hub or PyTorch. In CI, their absence is a failure."""
+    """Skips what is slow, or needs something from outside. In CI, its absence is a failure."""
     needs = {
         "data": (DATA_DIR, "needs real data: set DEBIAS_DATA_DIR"),
         "hub": (os.environ.get("DEBIAS_TEST_HUB"), "needs the hub: set DEBIAS_TEST_HUB=1"),
         "torch": (importlib.util.find_spec("torch"), "needs PyTorch: install the torch extra"),
+        "browser": (shutil.which("chromium"), "needs chromium on the PATH"),
+        "slow": (os.environ.get("DEBIAS_TEST_ALL"), "takes minutes: set DEBIAS_TEST_ALL=1"),
     }
     for marker, (present, reason) in needs.items():
         if item.get_closest_marker(marker) and not present:

@@ -7,6 +7,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from debias_jax.config import load_settings, schema_keys
+from debias_jax.errors import UserError
+from debias_jax.experiments.assets import downloads
 
 ROOT = Path(__file__).parents[1]
 
@@ -19,8 +21,8 @@ def test_every_preset_loads_and_demos_need_no_network(path):
         assert load_settings(f"{path}{preset}") == load_settings(f"{path.stem}{preset}")
     demo = load_settings(f"{path}:demo")
     encoder = [demo.transformer.encoder] if demo.model == "transformer" else []
-    sources = [*demo.sources.values(), demo.words.vectors, *encoder]
-    assert all(source.startswith("generated:") for source in sources)
+    helpers = [demo.helpers.tagger] * (demo.bias == "ner")
+    assert all("generated:" in source for source in [*downloads(demo), *encoder, *helpers])
 
 
 @pytest.mark.parametrize(
@@ -28,6 +30,9 @@ def test_every_preset_loads_and_demos_need_no_network(path):
     [
         ("squad_adv", {}, 2.0),
         ("hans_bert", {}, 0.03),
+        ("vqa_cp", {}, 0.36),
+        ("triviaqa_cp", {}, 0.4),
+        ("triviaqa_cp", {"variant": "person"}, 0.2),
         ("hans_coattention", {}, 0.03),
         ("mnli_synthetic", {}, 0.01),
         ("mnli_synthetic:small", {"variant": "excluder"}, 0.005),
@@ -51,6 +56,18 @@ def test_the_shifted_set_follows_the_dev_set():
     assert load_settings("mnli_synthetic", {"data.dev": "mine.tsv"}).data["ood"] == "mine.tsv"
 
 
+def test_an_overlap_that_leaves_no_room_is_refused():
+    assert load_settings("robust_qa", {"reader.overlap": 316})
+    with pytest.raises(UserError, match="overlap=317 leaves no room"):
+        load_settings("robust_qa", {"reader.overlap": 317})
+
+
+def test_a_flag_can_add_a_data_set():
+    settings = load_settings("robust_qa", {"data.train_mine": "a.json", "data.mine": "b.json"})
+    assert settings.training_sources["mine"] == "a.json"
+    assert settings.is_in_domain("mine")
+
+
 def test_the_hash_follows_what_is_learned():
     def short_hash(**overrides):
         return load_settings("quickstart", overrides).short_hash()
@@ -70,6 +87,9 @@ def test_the_hash_follows_what_is_learned():
         ("--config.train.learning_rate=fast", "a valid number"),
         ("--config.bias=overlap", "use tfidf_filtered or tfidf"),
         ("--config.bidaf.dense_width=9", "need dense_width=32"),
+        ("--config.shortcuts=postion", "Did you mean position?"),
+        ("--config.variant=moe_base", "needs model=transformer"),
+        ("--hosts=2", "--coordinator, --hosts and --host_index together"),
         ("--config.seed", "Write --config.seed=VALUE"),
         ("--config.data.train=nowhere.json", "nowhere.json: no such file"),
         ("--config=squad_adv:smal", "Did you mean small?"),
@@ -86,7 +106,7 @@ def test_mistakes_exit_with_one_line(cli, tmp_path, flag, message):
 
 def test_the_manual_lists_exactly_the_keys():
     listed = re.findall(
-        r"^\| `([\w.]+)` ", (ROOT / "docs/configuration.md").read_text("utf-8"), re.M
+        r"^\| `([a-z][\w.]+)` ", (ROOT / "docs/configuration.md").read_text("utf-8"), re.M
     )
     assert sorted(key for key in listed if not key.startswith("data.")) == sorted(schema_keys())
 

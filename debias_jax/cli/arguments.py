@@ -3,13 +3,14 @@
 import argparse
 import os
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from debias_jax import __version__
+from debias_jax.data.files import folder_at, local_path
 from debias_jax.errors import UserError
 
 _OVERRIDE = "--config."
+_OVERRIDE_HELP = "Override any key with --config.KEY=VALUE, such as --config.method=reweight."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,7 +24,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if arguments[0].startswith("--") and arguments[0] not in ("--help", "--version"):
         arguments.insert(0, "train")
     overrides = {}
-    if arguments[0] == "train":
+    if arguments[0] in ("train", "sweep", "fit"):
         for flag in [argument for argument in arguments if argument.startswith(_OVERRIDE)]:
             key, equals, value = flag.removeprefix(_OVERRIDE).partition("=")
             if not equals:
@@ -41,38 +42,178 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    _add_training(commands)
+    _add_own_data(commands)
+    _add_trained(commands)
+    _add_data_sets(commands)
+    return parser
 
-    def command(name: str, purpose: str) -> argparse.ArgumentParser:
-        parser = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        parser.add_argument(
-            "--data_dir",
-            type=Path,
-            metavar="DIR",
-            default=os.environ.get("DEBIAS_DATA_DIR") or None,
-            help="searched for data sets before any download (default: $DEBIAS_DATA_DIR)",
-        )
-        return parser
 
-    train = command("train", "train and score a model, or resume it (the default command)")
-    train.add_argument(
-        "--config",
-        required=True,
-        metavar="CONFIG[:PRESET]",
-        help="a config file or a packaged config's name; the presets are small and demo",
+def _command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+    parser.add_argument(
+        "--data_dir",
+        type=local_path,
+        metavar="DIR",
+        default=os.environ.get("DEBIAS_DATA_DIR") or None,
+        help="searched for data sets before any download (default: $DEBIAS_DATA_DIR)",
     )
-    train.add_argument("--workdir", type=Path, metavar="DIR", help="default: runs/NAME-HASH")
-    train.epilog = "Override any key with --config.KEY=VALUE, such as --config.method=reweight."
+    return parser
 
-    evaluate = command("eval", "score a trained model, and print JSON")
-    predict = command("predict", "write a trained model's predictions for unlabelled data")
-    for trained in (evaluate, predict):
-        trained.add_argument("--workdir", type=Path, required=True, metavar="DIR", help="the run")
+
+def _add_workdir(parser: Any, purpose: str, *, required: bool = True) -> None:
+    parser.add_argument("--workdir", type=folder_at, required=required, metavar="DIR", help=purpose)
+
+
+def _add_tuning(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--tune", action="store_true", help="choose the method on held-out training data"
+    )
+    parser.add_argument(
+        "--max_drop",
+        type=points,
+        metavar="POINTS",
+        help="the in-domain loss that --tune may accept",
+    )
+
+
+def _add_training(commands: Any) -> None:
+    train = _command(
+        commands, "train", "train and score a model, or resume it (the default command)"
+    )
+    sweep = _command(
+        commands, "sweep", "train methods by seeds, and print one table with intervals"
+    )
+    for parser in (train, sweep):
+        parser.epilog = _OVERRIDE_HELP
+        parser.add_argument(
+            "--config",
+            required=True,
+            metavar="CONFIG[:PRESET]",
+            help="a config file or a packaged config's name; the presets are small and demo",
+        )
+        _add_workdir(parser, "may be gs://BUCKET/NAME (default: runs/NAME-HASH)", required=False)
+        several = parser.add_argument_group("several hosts")
+        several.add_argument("--coordinator", metavar="HOST:PORT", help="where host 0 listens")
+        several.add_argument("--hosts", type=count, metavar="N", help="how many there are")
+        several.add_argument("--host_index", type=int, metavar="I", help="which this is, from 0")
+        several.add_argument(
+            "--detect_cluster",
+            action="store_true",
+            help="let JAX find a TPU pod's or Slurm's hosts",
+        )
+    sweep.add_argument("--methods", type=names, metavar="A,B", help="default: the paper's five")
+    sweep.add_argument(
+        "--seeds", type=count, default=1, metavar="N", help="from the config's seed up"
+    )
+    sweep.add_argument("--variants", type=names, default=(), metavar="A,B")
+    sweep.add_argument(
+        "--entropy_weights", type=numbers, default=(), metavar="X,Y", help="for learned_mixin_h"
+    )
+    _add_tuning(sweep)
+
+
+def _add_own_data(commands: Any) -> None:
+    audit = _command(commands, "audit", "look for shortcuts in your own file")
+    fit = _command(commands, "fit", "train on your own file, without leaning on its shortcuts")
+    for parser in (audit, fit):
+        parser.add_argument(
+            "--train", required=True, metavar="FILE", help="a table, or SQuAD or MRQA"
+        )
+        parser.add_argument("--text", type=names, default=(), metavar="COLUMN[,COLUMN]")
+        parser.add_argument("--label", metavar="COLUMN")
+        parser.add_argument("--id", metavar="COLUMN", help="default: id, or the row's number")
+        _add_workdir(parser, "where the results go")
+    audit.add_argument(
+        "--run", type=folder_at, metavar="DIR", help="a trained run to score by shortcut"
+    )
+    fit.add_argument(
+        "--shortcut",
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help="as audit prints it; repeatable",
+    )
+    fit.add_argument("--dev", metavar="FILE", help="default: a tenth of --train, held out")
+    fit.add_argument("--test", metavar="FILE", help="a shifted set, scored and never chosen on")
+    _add_tuning(fit)
+    fit.epilog = _OVERRIDE_HELP
+
+
+def _add_trained(commands: Any) -> None:
+    evaluate = _command(commands, "eval", "score a trained model, and print JSON")
+    _add_workdir(evaluate, "the run")
     evaluate.add_argument("--input", metavar="FILE", help="default: the run's own evaluation sets")
-    predict.add_argument("--input", required=True, metavar="FILE", help="in a training format")
-    predict.add_argument("--output", type=Path, required=True, metavar="FILE")
 
-    score = command("score", "score a file of predictions as the benchmark does, and print JSON")
-    score.add_argument("--metric", required=True, choices=("squad", "adversarial_squad", "hans"))
+    predict = _command(
+        commands, "predict", "write a trained model's predictions for unlabelled data"
+    )
+    model = predict.add_mutually_exclusive_group(required=True)
+    _add_workdir(model, "the run", required=False)
+    model.add_argument("--model", metavar="NAME_OR_DIR", help="an export, or a reader from the hub")
+    predict.add_argument("--input", required=True, metavar="FILE", help="in a training format")
+    predict.add_argument("--output", type=local_path, required=True, metavar="FILE")
+
+    export = _command(commands, "export", "write a run's main model alone")
+    _add_workdir(export, "the run")
+    export.add_argument("--output", type=local_path, required=True, metavar="DIR")
+
+    analyze = _command(commands, "analyze", "probe a trained reader, and add that to its report")
+    _add_workdir(analyze, "the run")
+    analyze.add_argument(
+        "--max_examples", type=count, default=5_000, metavar="N", help="of each set"
+    )
+
+    score = _command(commands, "score", "score a file of predictions as the benchmark does")
+    metrics = "squad", "adversarial_squad", "triviaqa", "hans", "vqa"
+    score.add_argument("--metric", required=True, choices=metrics)
     score.add_argument("--gold", required=True, metavar="FILE")
     score.add_argument("--predictions", required=True, metavar="FILE")
-    return parser
+
+
+def _add_data_sets(commands: Any) -> None:
+    build = _command(commands, "build_triviaqa_cp", "build TriviaQA-CP from TriviaQA")
+    build.add_argument(
+        "--input", required=True, metavar="PATH", help="triviaqa-rc, or a file with passages"
+    )
+    build.add_argument("--domain", choices=("web", "wikipedia"), default="web")
+    build.add_argument("--labelled", default="trec:train", metavar="FILE", help="to calibrate on")
+    build.add_argument(
+        "--test", default="trec:test", metavar="FILE", help="labelled, and only scored"
+    )
+    build.add_argument(
+        "--categories", metavar="PATH", help="WordNet, or a table of name and category"
+    )
+    build.add_argument("--vectors", default="fasttext:crawl", metavar="SOURCE", help="word vectors")
+
+    resplit = _command(commands, "resplit", "re-split visual questions so that their priors change")
+    resplit.add_argument(
+        "--input", required=True, metavar="FILE", help="questions, beside annotations"
+    )
+    resplit.add_argument("--seed", type=int, default=0)
+    resplit.add_argument(
+        "--keep", type=float, default=0.1, metavar="SHARE", help="of unfavoured answers"
+    )
+    for parser in (build, resplit):
+        parser.add_argument("--output", type=local_path, required=True, metavar="DIR")
+
+
+# argparse shows these functions' names in its errors.
+def names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(float, names(text)))
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
+def points(text: str) -> float:
+    if not float(text) >= 0:
+        raise ValueError
+    return float(text)

@@ -1,17 +1,14 @@
-"""The `debias-jax` program. Each command imports what it needs, so that `--help` is quick."""
+"""The `debias-jax` program."""
 
-import argparse
-import json
 import logging
+import signal
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-from rich.console import Console
-
+from debias_jax.cli import commands
 from debias_jax.cli.arguments import parse
-from debias_jax.errors import UserError
-from debias_jax.progress import console
+from debias_jax.errors import Stopped, UserError
+from debias_jax.progress import console, printable
 from debias_jax.training.allocator import reuse_freed_memory
 
 
@@ -20,17 +17,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger = logging.getLogger("debias_jax")
     logger.handlers, logger.propagate = [_ConsoleHandler()], False
     logger.setLevel(logging.INFO)
+    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax warns of every read-only folder.
     try:
         flags = parse(sys.argv[1:] if arguments is None else arguments)
         reuse_freed_memory()
-        _COMMANDS[flags.command](flags)
+        return getattr(commands, flags.command)(flags) or 0
     except (UserError, OSError) as error:
         logger.error("%s", error)
         return 2
+    except Stopped as stop:
+        logger.info("Stopped, and saved. The same command resumes.")
+        return 128 + stop.signal
     except KeyboardInterrupt:
         logger.info("Interrupted. The same command resumes from the last checkpoint.")
-        return 130
-    return 0
+        return 128 + signal.SIGINT
 
 
 class _ConsoleHandler(logging.Handler):
@@ -39,40 +39,4 @@ class _ConsoleHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
         style = {logging.WARNING: "yellow", logging.ERROR: "red"}.get(record.levelno)
-        console.out(prefix + record.getMessage(), style=style, highlight=False)
-
-
-def _train(flags: argparse.Namespace) -> None:
-    from debias_jax.config import load_settings
-
-    settings = load_settings(flags.config, flags.overrides)
-    workdir = flags.workdir or Path("runs", f"{settings.name}-{settings.short_hash()}")
-
-    from debias_jax.experiments.train import train
-    from debias_jax.reports.summary import summary
-
-    Console().print(summary(train(settings, workdir, flags.data_dir)))
-
-
-def _eval(flags: argparse.Namespace) -> None:
-    from debias_jax.experiments.run_folder import RunFolder
-    from debias_jax.experiments.trained import evaluate
-
-    print(json.dumps(evaluate(RunFolder(flags.workdir), flags.input, flags.data_dir), indent=2))
-
-
-def _predict(flags: argparse.Namespace) -> None:
-    from debias_jax.experiments.run_folder import RunFolder
-    from debias_jax.experiments.trained import predict
-
-    count = predict(RunFolder(flags.workdir), flags.input, flags.output, flags.data_dir)
-    print(f"Wrote {count:,} predictions to {flags.output}")
-
-
-def _score(flags: argparse.Namespace) -> None:
-    from debias_jax.experiments.scoring import score
-
-    print(json.dumps(score(flags.metric, flags.gold, flags.predictions, flags.data_dir)))
-
-
-_COMMANDS = {"train": _train, "eval": _eval, "predict": _predict, "score": _score}
+        console.out(prefix + printable(record.getMessage()), style=style, highlight=False)

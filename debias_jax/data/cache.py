@@ -1,11 +1,12 @@
 """A disk cache of arrays, keyed by the content that they were computed from."""
 
+import contextlib
 import hashlib
 import json
 import logging
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,14 @@ import platformdirs
 
 from debias_jax import __version__
 from debias_jax.data.files import atomically, digest
+from debias_jax.data.ragged import Ragged
 
 Arrays = dict[str, np.ndarray]
 
 _log = logging.getLogger(__name__)
+
+_DAMAGE = zipfile.BadZipFile, ValueError, EOFError
+_ROWS_PER_FILE = 50_000
 
 
 def cache_dir() -> Path:
@@ -31,11 +36,41 @@ def cached(kind: str, content: object, compute: Callable[[], Arrays]) -> Arrays:
     if path.exists():
         try:
             return load_arrays(path)
-        except (zipfile.BadZipFile, ValueError, EOFError):
+        except _DAMAGE:
             _log.warning("%s is damaged, so it is computed again.", path)
     arrays = compute()
     save_arrays(path, arrays)
     return arrays
+
+
+def cached_rows(
+    kind: str, content: object, texts: Sequence[str], compute: Callable[[list[str]], Ragged]
+) -> Ragged:
+    """A row for each text. Only texts that no earlier call has seen go to `compute`."""
+    folder = cache_dir() / kind / digest([__version__, content])[:32]
+    keys = {text: digest(text)[:24] for text in texts}
+    wanted = set(keys.values())
+    rows: dict[str, np.ndarray] = {}
+
+    def take(arrays: Arrays) -> None:
+        part = Ragged.from_lengths(arrays["values"], arrays["lengths"])
+        rows.update(
+            (k, part[at].copy()) for at, k in enumerate(arrays["keys"].tolist()) if k in wanted
+        )
+
+    for path in sorted(folder.glob("*.npz")):
+        with contextlib.suppress(*_DAMAGE):
+            take(load_arrays(path))
+    missing = [text for text, key in keys.items() if key not in rows]
+    for start in range(0, len(missing), _ROWS_PER_FILE):
+        chunk = missing[start : start + _ROWS_PER_FILE]
+        part = compute(chunk)
+        arrays = {"keys": np.array([keys[text] for text in chunk])}
+        arrays |= {"values": part.flatten(), "lengths": part.lengths}
+        save_arrays(folder / f"{digest(chunk)[:32]}.npz", arrays)
+        take(arrays)
+    found = [rows[keys[text]] for text in texts]
+    return Ragged.from_lengths(np.concatenate(found), list(map(len, found)))
 
 
 def fingerprint(arrays: Arrays) -> dict[str, str]:

@@ -56,24 +56,29 @@ def _fetch(wanted: Download, path: Path) -> None:
             )
             raise (_TransientError if busy else DownloadError)(f"the server answered {status}")
         with atomically(path) as partial:
-            sha256 = _save_body(response, partial, wanted.filename)
+            _save_body(response, partial, wanted.filename)
             with partial.open("rb") as stream:
                 head = stream.read(512).lstrip(b"\xef\xbb\xbf \t\r\n")
             if not head or head.startswith(b"<"):
                 raise DownloadError("the server sent a web page or nothing, not the file")
-            if wanted.sha256 and sha256 != wanted.sha256:
-                raise DownloadError(f"its SHA-256 is {sha256}, not {wanted.sha256}")
+            if wanted.checksum:
+                _check(partial, wanted.checksum)
 
 
-def _save_body(response: requests.Response, path: Path, title: str) -> str:
+def _check(path: Path, checksum: str) -> None:
+    name = "MD5" if len(checksum) == 32 else "SHA-256"
+    with path.open("rb") as stream:
+        found = hashlib.file_digest(stream, name.replace("-", "").lower()).hexdigest()
+    if found != checksum:
+        raise DownloadError(f"its {name} is {found}, not {checksum}")
+
+
+def _save_body(response: requests.Response, path: Path, title: str) -> None:
     total = int(response.headers.get("Content-Length", 0)) // _MEGABYTE
-    sha256 = hashlib.sha256()
     with path.open("wb") as stream, progress_bar(title, total or None, "MB") as update:
         try:
             for chunk in response.iter_content(_MEGABYTE):
                 stream.write(chunk)
-                sha256.update(chunk)
                 update(stream.tell() // _MEGABYTE, "")
         except requests.RequestException as error:
             raise _TransientError("the transfer was cut off") from error
-    return sha256.hexdigest()

@@ -19,6 +19,19 @@ class QAExample(NamedTuple):
     question: str
     passage: str
     answers: tuple[Answer, ...] = ()
+    aliases: tuple[str, ...] = ()
+    """What is scored as right, where that is more than the answers in the passage."""
+    group: str | None = None
+    """The data set of a training question, or TriviaQA-CP's question type."""
+
+    @property
+    def accepted(self) -> tuple[str, ...]:
+        return self.aliases or tuple(answer.text for answer in self.answers)
+
+    @property
+    def context(self) -> str:
+        """What related examples share. A set is never cut between them."""
+        return self.passage
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -38,9 +51,35 @@ class TextExample(NamedTuple):
     label: str | None = None
     group: str | None = None
     """A slice of the data that is reported apart, such as a HANS heuristic."""
+    columns: dict[str, str] | None = None
+    """Other cells of its row, by folded name. Only bias-only models read them."""
+
+    @property
+    def context(self) -> str:
+        return self.texts[0]
 
 
-Example = TypeVar("Example", QAExample, TextExample)
+class VisualExample(NamedTuple):
+    id: str
+    question: str
+    image: str
+    votes: tuple[str, ...] = ()
+    """Each annotator's answer."""
+    answer: str = ""
+    """The commonest vote."""
+    question_type: str | None = None
+    answer_type: str | None = None
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return (self.question,)
+
+    @property
+    def context(self) -> str:
+        return self.image
+
+
+Example = TypeVar("Example", QAExample, TextExample, VisualExample)
 
 
 @dataclasses.dataclass
@@ -54,6 +93,8 @@ class Split(Generic[Example]):
     sha256: str = ""
     records: list[dict[str, object]] = dataclasses.field(default_factory=list)
     """A table's own rows, kept only when predictions are to be written beside them."""
+    parts: dict[str, dict[str, object]] = dataclasses.field(default_factory=dict)
+    """The descriptions of the data sets that it was joined from."""
 
     def remark(self, what: str, row_id: str) -> None:
         self.remarks.setdefault(what, []).append(row_id)
@@ -61,7 +102,8 @@ class Split(Generic[Example]):
     def describe(self) -> dict[str, object]:
         """What a run records of this input."""
         counts = {"rows": len(self.examples), "remarks": self.remarks}
-        return {"source": self.source, "sha256": self.sha256} | counts
+        parts = {"parts": self.parts} if self.parts else {}
+        return {"source": self.source, "sha256": self.sha256} | counts | parts
 
     def describe_remarks(self) -> list[str]:
         return [

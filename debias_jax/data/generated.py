@@ -3,11 +3,15 @@
 A source is `generated:NAME:SPLIT`. Each split has its own fixed seed.
 """
 
+import functools
+import itertools
 import random
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from debias_jax.data.examples import Answer, QAExample, Split, TextExample
+import numpy as np
+
+from debias_jax.data.examples import Answer, QAExample, Split, TextExample, VisualExample
 from debias_jax.errors import UserError, suggest
 
 _NAMES = "Ada Boris Chen Dara Emil Farah Goran Hana Ivo Jun Kira Lars Mina Noor Omar Pia".split()
@@ -22,6 +26,12 @@ _OPINIONS = {
     "positive": "superb sturdy delightful excellent quick wonderful".split(),
 }
 _ASPECTS = "design finish sound size manual delivery packaging".split()
+_STYLES = {"news": "Officials said today:", "wiki": "The record shows:", "forum": "Guess what:"}
+_COLOURS = "red green blue black".split()
+_SHAPES = "circle square triangle".split()
+_IMAGES = 1_500
+
+REGIONS, TAGGER = "generated:regions", "generated:tagger"
 
 
 def _facts(split: str, draw: random.Random) -> Iterator[QAExample]:
@@ -85,9 +95,76 @@ def _entailment(split: str, draw: random.Random) -> Iterator[TextExample]:
         yield TextExample(f"{split}{number}", (f"{fact} in {place}", hypotheses[label]), label)
 
 
+def _topics(split: str, draw: random.Random) -> Iterator[QAExample]:
+    """Facts in the style of a domain. A split is `STYLE` or `STYLE_train`."""
+    style, _, part = split.partition("_")
+    opening = _STYLES.get(style, f"From {style}:")
+    for example in itertools.islice(_facts("train", draw), 600 if part == "train" else 100):
+        passage, ((text, _),) = f"{opening} {example.passage}", example.answers
+        answer = Answer(text, passage.index(text))
+        yield example._replace(id=f"{split}{example.id}", passage=passage, answers=(answer,))
+
+
+def _trivia(split: str, draw: random.Random) -> Iterator[QAExample]:
+    """Questions about a person, a place or a thing, with their types."""
+    for number in range(1_500 if split == "train" else 300):
+        name, place, thing, deed = map(draw.choice, (_NAMES, _PLACES, _THINGS, _DEEDS))
+        passage = f"{name} {deed} the {thing} in {place}. It took {draw.randrange(2, 9)} days."
+        kind, question, text = draw.choice(
+            [
+                ("person", f"Who {deed} the {thing} in {place}?", name),
+                ("location", f"Where was it that {name} {deed} the {thing}?", place),
+                ("other", f"What was it that {name} {deed} in {place}?", thing),
+            ]
+        )
+        answer = Answer(text, passage.index(text))
+        yield QAExample(f"{split}{number}", question, passage, (answer,), (text,), kind)
+
+
+def tag(word: str) -> str | None:
+    """The entity type of a word of the generated sets."""
+    return "PER" if word in _NAMES else "LOC" if word in _PLACES else None
+
+
+def _scenes(split: str, draw: random.Random) -> Iterator[VisualExample]:
+    """Questions about a coloured shape. The features of its image come from `images`."""
+    for number in range(12_000):
+        image = draw.randrange(_IMAGES)
+        colour, shape = _scene(image)
+        asked = draw.choice(_SHAPES)
+        kind, rest, answer = draw.choice(
+            [
+                ("what color is the", "shape", colour),
+                ("what is the", "shape", shape),
+                ("is there a", asked, "yes" if asked == shape else "no"),
+            ]
+        )
+        answer_type = "yes/no" if answer in ("yes", "no") else "other"
+        yield VisualExample(
+            str(number), f"{kind} {rest}?", str(image), (answer,) * 10, answer, kind, answer_type
+        )
+
+
+def _scene(image: int) -> tuple[str, str]:
+    draw = random.Random(image)
+    return draw.choice(_COLOURS), draw.choice(_SHAPES)
+
+
+def images() -> Iterator[tuple[str, Callable[[], np.ndarray]]]:
+    """Three noisy regions for each scene, of which one shows its colour and its shape."""
+
+    def regions(image: int) -> np.ndarray:
+        noise = np.random.default_rng(image).normal(0, 0.3, (3, len(_COLOURS + _SHAPES)))
+        noise[image % 3] += np.isin(_COLOURS + _SHAPES, _scene(image))
+        return noise
+
+    return ((str(image), functools.partial(regions, image)) for image in range(_IMAGES))
+
+
 _Generator = Callable[[str, random.Random], Iterator[Any]]
 _GENERATORS: dict[str, dict[str, _Generator]] = {
-    "spans": {"facts": _facts},
+    "spans": {"facts": _facts, "topics": _topics, "trivia": _trivia},
+    "vqa": {"scenes": _scenes},
     "classification": {"reviews": _reviews, "entailment": _entailment},
 }
 

@@ -50,6 +50,10 @@ class Ragged:
         """A view of some rows, in the given order."""
         return Ragged(self.values, self.starts[rows], self.lengths[rows])
 
+    def crop(self, firsts: np.ndarray | int, lengths: np.ndarray) -> "Ragged":
+        """A view of a stretch of each row."""
+        return Ragged(self.values, self.starts + firsts, lengths)
+
     def with_values(self, values: np.ndarray) -> "Ragged":
         return dataclasses.replace(self, values=values)
 

@@ -1,13 +1,16 @@
 """Turns the source that a config names into something to read.
 
 A source is a path, a catalogue name such as `squad:train`, `tfds:NAME:SPLIT`,
-`generated:NAME:SPLIT`, or for word vectors `hub:NAME`.
+`generated:NAME:SPLIT`, or for word vectors `hub:NAME`. A part of one is `SOURCE[20%:50%]` or
+`changed_priors:SIDE:SOURCE`.
 """
 
 import itertools
 import logging
+import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from debias_jax.data.cache import cache_dir
 from debias_jax.data.catalogue import CATALOGUE, Entry
@@ -16,14 +19,34 @@ from debias_jax.errors import UserError, suggest
 
 _log = logging.getLogger(__name__)
 
-_UNPACKED_FOLDERS = {"mnli": ("multinli_1.0", "mnli/multinli_1.0")}
+_SOURCE = re.compile(
+    r"(?:changed_priors:(?P<side>train|dev|ood):)?(?P<whole>.*?)"
+    r"(?P<share>\[(?:(?P<start>\d+(?:\.\d+)?)%)?:(?:(?P<end>\d+(?:\.\d+)?)%)?\])?",
+    re.DOTALL,
+)
+
+
+class Source(NamedTuple):
+    whole: str
+    share: tuple[float, float] | None
+    """The range to keep, in percent of the passages, premises or images."""
+    side: str | None
+    """The side to keep of a re-split with changed priors."""
+
+
+def parse(source: str) -> Source:
+    parts = _SOURCE.fullmatch(source)
+    assert parts is not None
+    share = float(parts["start"] or 0), float(parts["end"] or 100)
+    return Source(parts["whole"], share if parts["share"] else None, parts["side"])
 
 
 def fetch_missing(sources: Iterable[str], data_dir: Path | None) -> None:
     """Downloads the catalogue files that are not at hand. One failure reports all that are left."""
     if data_dir is not None and not data_dir.is_dir():
         raise UserError(f"{data_dir}: no such folder. Check --data_dir or DEBIAS_DATA_DIR.")
-    entries = [CATALOGUE[source] for source in sources if source in CATALOGUE]
+    entries = [CATALOGUE[whole] for whole, *_ in map(parse, sources) if whole in CATALOGUE]
+    entries += [CATALOGUE[entry.needs] for entry in entries if entry.needs]
     missing = {e.download: e for e in entries if _search(e, data_dir) is None}
     if not missing:
         return
@@ -32,9 +55,12 @@ def fetch_missing(sources: Iterable[str], data_dir: Path | None) -> None:
     for done, (wanted, entry) in enumerate(missing.items()):
         _log.info("Downloading %s", wanted.url)
         try:
-            downloads.download(wanted, _downloads_dir() / entry.folder / wanted.filename)
+            downloads.download(wanted, _downloads_dir() / entry.folders[0] / wanted.filename)
         except downloads.DownloadError as error:
-            left = "".join(f"\n  {d.filename} from {d.url}" for d in list(missing)[done:])
+            left = "".join(
+                f"\n  {e.folders[0]}/{d.filename} from {d.url}"
+                for d, e in [*missing.items()][done:]
+            )
             raise UserError(
                 f"Could not download {wanted.filename}: {error}. Get these files, and put them in "
                 f"{data_dir or 'a folder that you pass as --data_dir'}:{left}"
@@ -63,7 +89,10 @@ def _downloads_dir() -> Path:
 def _search(entry: Entry, data_dir: Path | None) -> Path | None:
     # Only known subfolders: deeper down, a file of the same name is often a sample.
     roots = [root for root in (data_dir, _downloads_dir()) if root is not None]
-    folders = ("", entry.folder, *_UNPACKED_FOLDERS.get(entry.folder, ()))
-    names = [name + suffix for name in entry.names for suffix in ("", ".gz")]
-    places = itertools.product(roots, folders, [*names, entry.download.filename])
-    return next((path for parts in places if (path := Path(*parts)).is_file()), None)
+    archives = entry.folders if entry.download.filename.endswith(".zip") else ()
+    places = [
+        *itertools.product(entry.names, entry.folders, ("", ".gz")),
+        *itertools.product([entry.download.filename], archives, [""]),
+    ]
+    paths = (root / folder / (name + suffix) for root in roots for name, folder, suffix in places)
+    return next((path for path in paths if path.is_file()), None)

@@ -4,17 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from debias_jax.data.examples import Answer, QAExample, Split, check_unique_ids
-from debias_jax.data.files import DataFile
 from debias_jax.errors import UserError
 
 Record = Mapping[str, Any]
 
 _LAYOUT = '{"data": [{"paragraphs": [{"context", "qas": [{"id", "question", "answers"}]}]}]}'
-
-
-def read(file: DataFile, *, labelled: bool = True) -> Split[QAExample]:
-    """Reads a SQuAD 1.1 or 2.0 file. Without `labelled`, answers are neither needed nor read."""
-    return from_records(_flatten(file.read_json(), str(file)), str(file), labelled=labelled)
 
 
 def from_records(records: Iterable[Record], source: str, *, labelled: bool) -> Split[QAExample]:
@@ -40,7 +34,8 @@ def from_records(records: Iterable[Record], source: str, *, labelled: bool) -> S
     return split
 
 
-def _flatten(document: object, source: str) -> Iterator[Record]:
+def flatten(document: object, source: str) -> Iterator[Record]:
+    """The questions of a SQuAD 1.1 or 2.0 file."""
     for a, article in enumerate(_field(document, "data", list, source), 1):
         paragraphs = _field(article, "paragraphs", list, f"{source}, article {a}")
         for p, paragraph in enumerate(paragraphs, 1):

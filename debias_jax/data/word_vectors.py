@@ -102,12 +102,11 @@ def load(
         return _from_encoder(source.removeprefix("hub:"))
     file = sources.locate(source, data_dir, like="glove:6b")
     wanted = {form for word in vocabulary() for form in (word, word.lower())}
-    # Gigabytes are too slow to hash on every start, so the file's size and time stand in.
-    status = file.path.stat()
-    content = [str(file.path.resolve()), file.member, status.st_size, status.st_mtime_ns]
     return from_arrays(
         cache.cached(
-            "vectors", [content, sorted(wanted)], lambda: read_vectors(file, wanted).to_arrays()
+            "vectors",
+            [file.stamp(), sorted(wanted)],
+            lambda: read_vectors(file, wanted).to_arrays(),
         )
     )
 

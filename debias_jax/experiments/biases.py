@@ -2,14 +2,15 @@
 
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from debias_jax.data import cache
-from debias_jax.data.examples import Split
-from debias_jax.data.files import digest
+from debias_jax.data.files import digest_rows
 from debias_jax.data.ragged import Ragged
-from debias_jax.data.word_vectors import WordVectors
+from debias_jax.experiments import helpers
+from debias_jax.experiments.assets import Assets
+from debias_jax.tasks.interface import Task
 
 _log = logging.getLogger(__name__)
 
@@ -18,32 +19,47 @@ class BiasModel(Protocol):
     def predict(self, examples: Sequence[Any]) -> Ragged: ...
 
 
-def _fit(
-    name: str, examples: Sequence[Any], labels: tuple[str, ...], vectors: WordVectors | None
-) -> BiasModel:
+def all_biases(assets: Assets, task: Task, featurizer: Any) -> dict[str, list[Ragged]]:
+    """For each split, the log-probabilities of `bias` and then of each of `shortcuts`."""
+    settings = assets.settings
+    found = [_named_bias(settings.bias, assets, task.labels)] if settings.bias else []
+    for spec in settings.shortcuts:
+        if settings.task == "classification":
+            from debias_jax.experiments.shortcuts import shortcut_bias
+
+            found.append(shortcut_bias(spec, assets, task, featurizer))
+        else:
+            found.append(_named_bias(spec, assets, task.labels))
+    return {split: [bias[split] for bias in found] for split in assets.splits}
+
+
+def _fit(name: str, assets: Assets, labels: tuple[str, ...]) -> BiasModel:
     # Imported here because scikit-learn is slow to load, and a warm cache never needs it.
-    from debias_jax.bias import first_token, overlap, tfidf
+    from debias_jax.bias import first_token, overlap, question_type, tfidf, word_groups
 
     _log.info("Fitting the bias-only model, %s", name)
+    examples = assets.splits["train"].examples
     if name == "first_token":
         return first_token.FirstTokenBias.fit(examples, labels)
     if name == "overlap":
-        assert vectors is not None
-        return overlap.OverlapBias.fit(examples, labels, vectors)
+        return overlap.OverlapBias.fit(examples, labels, assets.vectors)
+    if name == "question_type":
+        return question_type.QuestionTypeBias.fit(examples, labels)
+    if name == "position":
+        return word_groups.WordGroupBias.fit(examples, word_groups.sentence_numbers)
+    if name == "ner":
+        tag = functools.partial(helpers.entity_types, assets.settings.helpers.tagger)
+        return word_groups.WordGroupBias.fit(examples, tag)
     return tfidf.TfidfBias.fit(examples, filtered=name == "tfidf_filtered")
 
 
-def bias_log_probs(
-    name: str,
-    splits: dict[str, Split],
-    labels: tuple[str, ...],
-    load_vectors: Callable[[], WordVectors],
-) -> dict[str, Ragged]:
+def _named_bias(name: str, assets: Assets, labels: tuple[str, ...]) -> dict[str, Ragged]:
     """Fits the bias-only model on `train`, unless its predictions for every split are cached."""
-    vectors = load_vectors() if name == "overlap" else None
-    contents = {key: digest(split.examples) for key, split in splits.items()}
-    fitted_on = [name, contents["train"], vectors and cache.fingerprint(vectors.to_arrays())]
-    model = functools.cache(lambda: _fit(name, splits["train"].examples, labels, vectors))
+    splits, model = assets.splits, functools.cache(lambda: _fit(name, assets, labels))
+    if name in ("question_type", "ner"):  # Quick to fit, and the tags have a cache of their own.
+        return {key: model().predict(split.examples) for key, split in splits.items()}
+    contents = {key: digest_rows(split.examples) for key, split in splits.items()}
+    vectors = name == "overlap" and cache.fingerprint(assets.vectors.to_arrays())
 
     def predict(key: str) -> cache.Arrays:
         log_probs = model().predict(splits[key].examples)
@@ -51,6 +67,7 @@ def bias_log_probs(
 
     predictions = {}
     for key, content in contents.items():
-        arrays = cache.cached("bias", [fitted_on, content], functools.partial(predict, key))
+        identity = [name, contents["train"], vectors, content]
+        arrays = cache.cached("bias", identity, functools.partial(predict, key))
         predictions[key] = Ragged.from_lengths(arrays["values"], arrays["lengths"])
     return predictions

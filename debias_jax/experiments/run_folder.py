@@ -7,16 +7,33 @@ from pathlib import Path
 from typing import Any
 
 from debias_jax import __version__
-from debias_jax.data.files import DataFile, write_json
+from debias_jax.data.files import DataFile, atomically, write_json
 from debias_jax.errors import UserError
 from debias_jax.experiments.settings import Settings
 
 FORMAT_VERSION = 1
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "spacy", "tokenizers")
+_RESULTS = ("metrics.json", "checkpoints", "predictions", "report.html")
 
 Scores = dict[str, dict[str, float]]
 """Figures by split, then by name."""
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    """A JSON record, if this release knows its format."""
+    record = DataFile(path).read_json()
+    version = record.get("format_version") if isinstance(record, dict) else None
+    if version != FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this debias_jax reads {FORMAT_VERSION}. "
+            "Upgrade debias_jax, or use another folder."
+        )
+    return record
+
+
+def write_versioned(path: Path, record: dict[str, Any]) -> None:
+    write_json(path, {"format_version": FORMAT_VERSION} | record)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,27 +58,37 @@ class RunFolder:
         return self.path / "tensorboard"
 
     @property
+    def curves(self) -> Path:
+        return self.path / "curves.json"
+
+    @property
+    def analysis(self) -> Path:
+        return self.path / "analysis.json"
+
+    @property
+    def baseline(self) -> "RunFolder":
+        return RunFolder(self.path / "baseline")
+
+    @property
     def is_started(self) -> bool:
-        return (self.path / "run.json").is_file()
+        return (self.path / "run.json").exists()
 
     @property
     def is_finished(self) -> bool:
-        return (self.path / "metrics.json").is_file()
+        return (self.path / "metrics.json").exists()
 
     def record(self) -> dict[str, Any]:
         if not self.is_started:
             raise UserError(f"{self.path} has no run.json. Give the --workdir of a training run.")
-        record = DataFile(self.path / "run.json").read_json()
-        version = record.get("format_version") if isinstance(record, dict) else None
-        if version != FORMAT_VERSION:
-            raise UserError(
-                f"{self.path}/run.json has format version {version}, and this debias_jax reads "
-                f"{FORMAT_VERSION}. Upgrade debias_jax, or use another --workdir."
-            )
-        return record
+        return read_versioned(self.path / "run.json")
 
     def settings(self) -> Settings:
         return Settings.model_validate(self.record()["config"])
+
+    def data_dir(self, given: Path | None) -> Path | None:
+        """The given data directory, or else the run's own if it is still there."""
+        recorded = self.record()["data_dir"]
+        return Path(recorded) if given is None and recorded and Path(recorded).is_dir() else given
 
     def check_settings(self, settings: Settings) -> None:
         """Refuses a folder that holds another run, or files that this run would overwrite."""
@@ -77,24 +104,22 @@ class RunFolder:
                     f"{self.path} holds a run with another config: {', '.join(differences)}. "
                     "Use another --workdir."
                 )
-        elif self.path.is_file() or any(
-            (self.path / name).exists() for name in ("metrics.json", "checkpoints", "predictions")
-        ):
+        elif any((self.path / name).exists() for name in _RESULTS):
             raise UserError(f"{self.path} is in use, and not by a run. Use another --workdir.")
 
     def check_inputs(self, inputs: dict[str, dict[str, Any]]) -> None:
-        for split, old in self.record()["inputs"].items():
-            if old["sha256"] != inputs[split]["sha256"]:
+        for name, old in self.record()["inputs"].items():
+            if name in inputs and old["sha256"] != inputs[name]["sha256"]:
                 raise UserError(
-                    f"{inputs[split]['source']} has changed since the run in {self.path} began. "
-                    "Restore the file, or use another --workdir."
+                    f"{inputs[name]['source']} has changed since the run in {self.path} began. "
+                    "Restore the file, or train on it in another --workdir."
                 )
 
     def start(self, settings: Settings, **facts: object) -> None:
         versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
         versions |= {"debias_jax": __version__, "python": platform.python_version()}
-        record = {"format_version": FORMAT_VERSION, "config": settings.model_dump(mode="json")}
-        write_json(self.path / "run.json", record | facts | {"versions": versions})
+        record = {"config": settings.model_dump(mode="json"), **facts, "versions": versions}
+        write_versioned(self.path / "run.json", record)
 
     def finish(self, metrics: Scores, diagnostics: Scores) -> None:
         write_json(self.path / "diagnostics.json", diagnostics)
@@ -105,3 +130,17 @@ class RunFolder:
 
     def diagnostics(self) -> Scores:
         return DataFile(self.path / "diagnostics.json").read_json()
+
+    def write_outcomes(self, split: str, columns: dict[str, list[Any]]) -> None:
+        import pyarrow as pa
+        from pyarrow import parquet
+
+        with atomically(self.path / "outcomes" / f"{split}.parquet") as partial:
+            parquet.write_table(pa.table(columns), partial)
+
+    def outcomes(self, split: str) -> dict[str, list[Any]]:
+        """How each example went, by column."""
+        from pyarrow import parquet
+
+        with (self.path / "outcomes" / f"{split}.parquet").open("rb") as stream:
+            return parquet.read_table(stream, use_threads=False, pre_buffer=False).to_pydict()

@@ -6,12 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from debias_jax.data import sources
+from debias_jax.data.catalogue import CATALOGUE
 from debias_jax.data.examples import Split, check_unique_ids, list_some
 from debias_jax.data.files import DataFile
 from debias_jax.data.loading import read_split
 from debias_jax.data.tables import read_records
+from debias_jax.data.vqa import read_annotations
 from debias_jax.errors import UserError
-from debias_jax.metrics import hans, squad
+from debias_jax.metrics import hans, squad, triviaqa, vqa
 
 _log = logging.getLogger(__name__)
 
@@ -22,14 +25,40 @@ def score(metric: str, gold: str, predictions: str, data_dir: Path | None) -> di
     file = DataFile.at(predictions)
     if metric == "hans":
         return _score_hans(read_split("classification", gold, data_dir), file)
-    examples = read_split("spans", gold, data_dir).examples
-    accepted = {example.id: [answer.text for answer in example.answers] for example in examples}
+    if metric == "vqa":
+        annotations = CATALOGUE[gold].needs if gold in CATALOGUE else None
+        return _score_vqa(sources.locate(annotations or gold, data_dir), file)
+    accepted = {e.id: e.accepted for e in read_split("spans", gold, data_dir).examples}
     answers = file.read_json()
     if not isinstance(answers, dict) or not all(isinstance(a, str) for a in answers.values()):
         raise UserError(f'{file}: write predictions as {{"id": "answer text", ...}}.')
     if missing := _missing(accepted, answers, file):
         _log.warning("%s: %d missing, scored as wrong (%s)", file, len(missing), list_some(missing))
-    return (squad.squad if metric == "squad" else squad.adversarial_squad)(accepted, answers)
+    if metric == "adversarial_squad":
+        return squad.adversarial_squad(accepted, answers)
+    return squad.squad(accepted, answers, (triviaqa if metric == "triviaqa" else squad).normalize)
+
+
+def _score_vqa(annotations: DataFile, file: DataFile) -> dict[str, float]:
+    examples = read_annotations(annotations).examples
+    try:
+        pairs = [(str(row["question_id"]), row["answer"] + "") for row in file.read_json()]
+    except (KeyError, TypeError) as error:
+        raise UserError(
+            f'{file}: write it as [{{"question_id": 1, "answer": "yes"}}, ...].'
+        ) from error
+    check_unique_ids((key for key, _ in pairs), str(file))
+    answers = dict(pairs)
+    _require_all([example.id for example in examples], answers, file)
+    scores = [vqa.score_answer(answers[example.id], example.votes) for example in examples]
+    return vqa.accuracy(scores, [example.answer_type for example in examples])
+
+
+def _require_all(gold: Collection[str], predicted: Collection[str], file: DataFile) -> None:
+    if missing := _missing(gold, predicted, file):
+        raise UserError(
+            f"{file}: {len(missing):,} rows are missing ({list_some(missing)}). Add them."
+        )
 
 
 def _missing(gold: Collection[str], predicted: Collection[str], file: DataFile) -> list[str]:
@@ -51,10 +80,7 @@ def _score_hans(gold: Split, file: DataFile) -> dict[str, float]:
         (str(record.get("pairID")) for record in records if "pairID" in record), str(file)
     )
     by_id = {str(record["pairID"]): record for record in records if "pairID" in record}
-    if missing := _missing(ids, by_id, file):
-        raise UserError(
-            f"{file}: {len(missing):,} rows are missing ({list_some(missing)}). Add them."
-        )
+    _require_all(ids, by_id, file)
     rows = [by_id[key] for key in ids]
 
     classes = [label for label in _NLI_LABELS if f"probability_{label}" in rows[0]]

@@ -4,45 +4,62 @@ import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from debias_jax.bias import specs
 from debias_jax.data import sources
-from debias_jax.data.examples import Split
+from debias_jax.data.files import DataFile, digest
 from debias_jax.data.ragged import Ragged
-from debias_jax.experiments import assembly
-from debias_jax.experiments.biases import bias_log_probs
-from debias_jax.experiments.run_folder import RunFolder, Scores
+from debias_jax.experiments import assembly, probes, splits
+from debias_jax.experiments.assets import Assets, downloads, saved_featurizer
+from debias_jax.experiments.biases import all_biases
+from debias_jax.experiments.claims import claim
+from debias_jax.experiments.evaluation import Evaluation, with_averages
+from debias_jax.experiments.run_folder import RunFolder
 from debias_jax.experiments.settings import Settings
-from debias_jax.experiments.splits import label_names, read_splits
-from debias_jax.tasks.interface import Encoded, Task
+from debias_jax.experiments.trained import TrainedModel
+from debias_jax.progress import silenced
+from debias_jax.tasks.interface import Encoded, Featurizer, Task
+from debias_jax.training import hosts
 from debias_jax.training.checkpoints import Checkpoints
 from debias_jax.training.devices import Devices
+from debias_jax.training.history import History
 from debias_jax.training.inference import Predictor
+from debias_jax.training.loop import Trainer
 from debias_jax.training.monitor import Monitor
 from debias_jax.training.objective import Objective, Params
 
 _log = logging.getLogger(__name__)
 
+_SOLVED = "question(s) that a probe solves, dropped from training"
 
-def train(settings: Settings, workdir: Path, data_dir: Path | None = None) -> list[RunFolder]:
-    """Returns the finished run, after its plainly trained baseline if `with_baseline` is set."""
-    runs = [(settings, RunFolder(workdir))]
-    if settings.with_baseline and settings.method != "none":
-        plain = settings.model_copy(update={"method": "none", "with_baseline": False})
-        runs.insert(0, (plain, RunFolder(workdir / "baseline")))
-    for own_settings, folder in runs:
-        folder.check_settings(own_settings)
-    for own_settings, folder in runs:
-        _log.info("Run %s, method %s, in %s", own_settings.name, own_settings.method, folder.path)
-        experiment = prepare(own_settings, folder, data_dir)
-        if folder.is_finished:
-            _log.info("This run has already finished.")
-        else:
-            experiment.run()
-    return [folder for _, folder in runs]
+
+def train(settings: Settings, workdir: Path, data_dir: Path | None = None) -> RunFolder:
+    """Trains the settings' plain baseline first, if they have one."""
+    assembly.start_devices(settings)
+    folder = RunFolder(workdir)
+    runs = [(settings, folder)]
+    if settings.baseline is not None:
+        runs.insert(0, (settings.baseline, folder.baseline))
+    with contextlib.ExitStack() as stack:
+        hosts.on_primary(lambda: stack.enter_context(claim(workdir)))
+        for own_settings, own_folder in runs:
+            own_folder.check_settings(own_settings)
+        for own_settings, own_folder in runs:
+            _log.info(
+                "Run %s, method %s, in %s", settings.name, own_settings.method, own_folder.path
+            )
+            if own_folder.is_finished:
+                with silenced():
+                    own_splits = splits.read_splits(own_settings, data_dir)
+                own_folder.check_inputs(_inputs(own_settings, own_splits))
+                _log.info("This run has already finished.")
+            else:
+                prepare(own_settings, own_folder, data_dir).run()
+    return folder
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,35 +67,43 @@ class Experiment:
     settings: Settings
     folder: RunFolder
     devices: Devices
+    assets: Assets
     task: Task
+    featurizer: Featurizer
     objective: Objective
-    splits: dict[str, Split]
-    bias_log_probs: dict[str, Ragged]
+    biases: dict[str, list[Ragged]]
     encoded: dict[str, Encoded]
 
-    def run(self) -> None:
-        settings, runtime = self.settings, self.settings.runtime
-        trainer = assembly.make_trainer(
-            settings, self.objective, self.encoded["train"], self.devices
+    def trainer(self) -> Trainer:
+        settings = self.settings
+        return assembly.make_trainer(
+            settings.train,
+            self.objective,
+            self.encoded["train"],
+            self.devices,
+            seed=settings.seed,
+            max_shapes=settings.runtime.max_shapes,
+            mixed=len(settings.training_sources) > 1,
         )
-        with contextlib.ExitStack() as stack:
-            checkpoints = stack.enter_context(Checkpoints(self.folder.checkpoints))
-            if checkpoints.latest_step is None:
-                state = trainer.initial_state(settings.seed, assembly.pretrained_params(settings))
+
+    def run(self) -> None:
+        settings, runtime, trainer = self.settings, self.settings.runtime, self.trainer()
+        with Checkpoints(self.folder.checkpoints) as checkpoints:
+            state = checkpoints.restore(trainer.abstract_state)
+            if state is None:
+                pretrained = self.assets.pretrained_params(self.featurizer)
+                state = trainer.initial_state(settings.seed, pretrained)
             else:
-                state = checkpoints.restore(trainer.abstract_state)
                 _log.info("Resuming after step %d", state.step)
-            monitor = Monitor(
-                self.folder.events,
-                start=int(state.step),
-                log_every=runtime.log_every,
-                gated=self.objective.method.gated,
-            )
-            stack.callback(monitor.close)
+            start = int(state.step)
+            hosts.check_agreement(digest([start, trainer.steps]), "their steps")
+            history = History(self.folder.curves, self.folder.events, start=start)
+            monitor = Monitor(history, start=start, log_every=runtime.log_every)
 
             def watch_dev(params: Params) -> None:
-                if runtime.eval_at_checkpoints and "dev" in self.splits:
-                    self._evaluate(params, ["dev"], monitor)
+                for name in filter(settings.is_in_domain, self.encoded):
+                    if runtime.eval_at_checkpoints and name != "train":
+                        monitor.record(name, self._evaluate(params, name).metrics())
 
             _log.info("Training for %s steps on %s", f"{trainer.steps:,}", self.devices)
             state = trainer.run(
@@ -88,56 +113,77 @@ class Experiment:
                 checkpoint_every=runtime.checkpoint_every,
                 on_checkpoint=watch_dev,
             )
-            results = self._evaluate(state.params, self.splits.keys() - {"train"}, monitor)
-        self.folder.finish(*results)
+        self.finish(state.params, monitor)
+
+    def finish(self, params: Params, monitor: Monitor) -> None:
+        """Scores the main model alone, and writes the results."""
+        metrics, diagnostics, sizes = {}, {}, {}
+        for name in (name for name in self.encoded if name != "train"):
+            evaluation = self._evaluate(params, name)
+            hosts.on_primary(functools.partial(evaluation.write, self.folder))
+            metrics[name], diagnostics[name] = (
+                evaluation.metrics(),
+                evaluation.diagnostics(self.settings),
+            )
+            sizes[name] = len(evaluation.examples)
+            monitor.record(name, metrics[name] | diagnostics[name])
+        if splits.HOLDOUT in metrics:
+            diagnostics[splits.HOLDOUT] |= metrics.pop(splits.HOLDOUT)
+        monitor.catch_up()
+        metrics = with_averages(metrics, sizes, self.settings)
+        hosts.on_primary(lambda: self.folder.finish(metrics, diagnostics))
 
     @functools.cached_property
-    def _predictor(self) -> Predictor:
-        return assembly.make_predictor(self.settings, self.objective, self.devices)
+    def predictor(self) -> Predictor:
+        return assembly.make_predictor(self.settings, self.objective.predict, self.devices)
 
-    def _evaluate(
-        self, params: Params, names: Collection[str], monitor: Monitor
-    ) -> tuple[Scores, Scores]:
-        """Scores the main model alone, and writes its predictions."""
-        metrics, diagnostics = {}, {}
-        for name in (name for name in self.splits if name in names):
-            examples, encoded = self.splits[name].examples, self.encoded[name]
-            outputs = self._predictor(params, encoded, f"Scoring {name}")
-            predictions = self.task.decode(examples, encoded, outputs.pop("log_probs"))
-            self.task.write(self.folder.predictions, name, examples, predictions)
-            metrics[name] = self.task.score(examples, predictions)
-            gates = np.array(outputs["gate"]) if "gate" in outputs else None
-            diagnostics[name] = self.task.diagnose(
-                examples, predictions, self.bias_log_probs[name], gates
-            ) | {key: float(np.mean(values)) for key, values in outputs.items()}
-            monitor.record(name, metrics[name] | diagnostics[name])
-        return metrics, diagnostics
+    def _evaluate(self, params: Params, name: str) -> Evaluation:
+        split, encoded = self.assets.splits[name], self.encoded[name]
+        outputs = self.predictor(params, encoded, f"Scoring {name}")
+        return Evaluation.of(name, self.task, split, encoded, self.biases[name], outputs)
 
 
 def prepare(settings: Settings, folder: RunFolder, data_dir: Path | None) -> Experiment:
-    """Reads the data, fits the bias-only model, encodes every split and starts the folder."""
-    needs_vectors = settings.model != "transformer" or settings.bias == "overlap"
-    vector_source = [settings.words.vectors] if needs_vectors else []
-    sources.fetch_missing([*settings.sources.values(), *vector_source], data_dir)
-    splits = read_splits(settings, data_dir, settings.sources)
-    inputs = {name: split.describe() for name, split in splits.items()}
-    if folder.is_started:
-        folder.check_inputs(inputs)
+    """Reads the data, fits the bias-only models, encodes every split and starts the folder.
 
-    devices = assembly.start_devices(settings)
-    texts = len(splits["train"].examples[0].texts)
-    task = assembly.make_task(settings, label_names(splits["train"], settings), texts)
-    for split in splits.values():
+    Every host does all of it, and they check that they agree.
+    """
+    devices, is_started = assembly.start_devices(settings), folder.is_started
+    sources.fetch_missing(downloads(settings), data_dir)
+    data = splits.read_splits(settings, data_dir)
+    labels, texts = (
+        splits.label_names(data["train"], settings),
+        len(data["train"].examples[0].texts),
+    )
+    task = assembly.make_task(settings, labels, texts)
+    for split in data.values():
         task.check(split)
-    vectors = functools.cache(lambda: assembly.load_vectors(settings, splits, data_dir))
-    if folder.is_started:
-        featurizer = assembly.saved_featurizer(settings, folder.assets)
-    else:
-        featurizer = assembly.new_featurizer(settings, splits["train"], vectors)
-    bias = bias_log_probs(settings.bias, splits, task.labels, vectors)
-    encoded = {name: task.encode(splits[name].examples, featurizer, bias[name]) for name in splits}
+    if is_started:
+        folder.check_inputs(_inputs(settings, data))
+    if settings.train.only_unsolved:
+        splits.drop(data["train"], _solved(folder, data["train"].examples, data_dir), _SOLVED)
 
-    if not folder.is_started:
+    assets = Assets(settings, data, data_dir)
+    featurizer = (
+        saved_featurizer(settings, folder.assets, data_dir)
+        if is_started
+        else assets.new_featurizer()
+    )
+    biases = all_biases(assets, task, featurizer)
+    encoded = {
+        name: task.encode(split.examples, featurizer, biases[name], training=name == "train")
+        for name, split in data.items()
+    }
+    objective = assembly.make_objective(settings, task, featurizer)
+    if len(domains := list(settings.training_sources)) > 1:
+        numbers = [domains.index(example.group) for example in data["train"].examples]
+        encoded["train"] = encoded["train"].with_domains(np.array(numbers))
+    if objective.method.taught:
+        teacher = TrainedModel.load(folder.baseline, data_dir)
+        outputs = teacher.predictor(teacher.params, encoded["train"], "Asking the teacher")
+        encoded["train"] = encoded["train"].with_teacher(outputs["log_probs"])
+
+    def start() -> None:
         featurizer.save(folder.assets)
         folder.start(
             settings,
@@ -147,5 +193,32 @@ def prepare(settings: Settings, folder: RunFolder, data_dir: Path | None) -> Exp
             data_dir=data_dir and str(data_dir.resolve()),
             devices=devices.describe(),
         )
-    objective = assembly.make_objective(settings, task, featurizer)
-    return Experiment(settings, folder, devices, task, objective, splits, bias, encoded)
+
+    inputs = _inputs(settings, data)
+    checksums = [record["sha256"] for record in inputs.values()]
+    hosts.check_agreement(
+        digest([settings.identity(), checksums, is_started]), "config, data or folder"
+    )
+    if not is_started:
+        hosts.on_primary(start)
+    return Experiment(
+        settings, folder, devices, assets, task, featurizer, objective, biases, encoded
+    )
+
+
+def _inputs(settings: Settings, data: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    inputs = {name: split.describe() for name, split in data.items()}
+    for spec in settings.shortcuts:
+        kind, path = specs.split(spec)
+        if kind == "file":
+            inputs[spec] = {"source": path, "sha256": DataFile.at(path).sha256()}
+    return inputs
+
+
+def _solved(folder: RunFolder, examples: list[Any], data_dir: Path | None) -> list[str]:
+    """A resumed run keeps its first choice, which other devices might round differently."""
+    if folder.is_started:
+        return folder.record()["inputs"]["train"]["remarks"].get(_SOLVED, [])
+    results = probes.run_probes(TrainedModel.load(folder.baseline, data_dir), examples)
+    solved = set().union(*(result.solved for result in results.values()))
+    return [example.id for example in examples if example.id in solved]

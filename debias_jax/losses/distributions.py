@@ -43,3 +43,8 @@ def negative_log_likelihood(log_probs: LogProbs, gold: Bool[ArrayLike, "*rows cl
     """`-log` of the summed probability of the gold classes, and 0 for a row that has none."""
     pooled = jax.nn.logsumexp(jnp.where(gold, log_probs, _LOWEST_LOGIT), axis=-1)
     return jnp.where(jnp.any(gold, axis=-1), -pooled, 0.0)
+
+
+def cross_entropy(log_probs: LogProbs, soft: Scores) -> PerRow:
+    """`-Σ soft · log_probs`."""
+    return -jnp.sum(log_probs * jnp.asarray(soft, jnp.float32), axis=-1)

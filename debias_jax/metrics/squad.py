@@ -6,7 +6,7 @@ A question with no prediction scores zero.
 import collections
 import re
 import string
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -27,7 +27,12 @@ def normalize(answer: str) -> list[str]:
     return _ARTICLES.sub(" ", answer.lower().translate(_NO_PUNCTUATION)).split()
 
 
-def score_answer(prediction: str | None, answers: Sequence[str]) -> AnswerScore:
+Normalizer = Callable[[str], list[str]]
+
+
+def score_answer(
+    prediction: str | None, answers: Sequence[str], normalize: Normalizer = normalize
+) -> AnswerScore:
     """The best exact match and the best F1 over the accepted answers, between 0 and 1."""
     if prediction is None:
         return AnswerScore(0.0, 0.0)
@@ -50,8 +55,10 @@ def _mean(scores: Sequence[AnswerScore], prefix: str = "") -> dict[str, float]:
     }
 
 
-def squad(gold: Gold, predictions: Mapping[str, str]) -> dict[str, float]:
-    return _mean([score_answer(predictions.get(key), answers) for key, answers in gold.items()])
+def squad(
+    gold: Gold, predictions: Mapping[str, str], normalize: Normalizer = normalize
+) -> dict[str, float]:
+    return _mean([score_answer(predictions.get(key), gold[key], normalize) for key in gold])
 
 
 def group_variants(ids: Collection[str]) -> dict[str, list[str]]:
@@ -64,12 +71,19 @@ def group_variants(ids: Collection[str]) -> dict[str, list[str]]:
     return groups
 
 
+def worst_variants(gold: Gold, predictions: Mapping[str, str]) -> dict[str, str]:
+    """For each original, its first variant of lowest F1, or itself if it has none."""
+    return {
+        original: min(
+            variants or [original], key=lambda k: score_answer(predictions.get(k), gold[k]).f1
+        )
+        for original, variants in group_variants(gold).items()
+    }
+
+
 def adversarial_squad(gold: Gold, predictions: Mapping[str, str]) -> dict[str, float]:
     """Each original counts once: as itself for `orig_`, and as its worst variant for `adv_`."""
     scores = {key: score_answer(predictions.get(key), answers) for key, answers in gold.items()}
-    groups = group_variants(gold)
-    worst = [
-        min((scores[key] for key in variants or [original]), key=lambda score: score.f1)
-        for original, variants in groups.items()
-    ]
-    return _mean([scores[original] for original in groups], "orig_") | _mean(worst, "adv_")
+    worst = worst_variants(gold, predictions)
+    originals = _mean([scores[original] for original in worst], "orig_")
+    return originals | _mean([scores[variant] for variant in worst.values()], "adv_")

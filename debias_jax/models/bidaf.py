@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from debias_jax.models.attention import MASKED, Similarity, attend
+from debias_jax.models.attention import MASKED, Similarity, attend, max_pool
 from debias_jax.models.dropout import variational_dropout
 from debias_jax.models.lstm import BiLSTM
 from debias_jax.models.outputs import ModelOutput, States
@@ -43,7 +43,8 @@ class BiDAF(nn.Module):
         for _ in range(2):
             states = self._connect(states, lstm()(drop(states), passage.mask))
         logits = nn.Dense(2, name="output")(drop(states))
-        return ModelOutput(logits.swapaxes(1, 2), (question, States(states, passage.mask)))
+        last = States(states, passage.mask)
+        return ModelOutput(logits.swapaxes(1, 2), (question, last), max_pool(last))
 
     def _bi_attention(self, question: States, passage: States) -> Float[Array, "batch tokens _"]:
         scores = Similarity()(passage.values, question.values)

@@ -9,17 +9,18 @@ from debias_jax.models.outputs import States
 
 
 class Gate(nn.Module):
-    """`w·h + c`, whose softplus is `g` (Clark et al. 2019, sections 3.2.4 and 4)."""
+    """`w·h + c`, whose softplus is a bias's `g` (Clark et al. 2019, sections 3.2.4 and 4)."""
 
+    biases: int = 1
     pool_width: int = 50
 
     @nn.compact
     def __call__(
         self, hidden: Float[Array, "batch width"] | tuple[States, ...]
-    ) -> Float[Array, " batch"]:
+    ) -> Float[Array, "batch biases"]:
         if isinstance(hidden, tuple):
             hidden = jnp.concatenate([self._pool(states) for states in hidden], axis=-1)
-        return nn.Dense(1, name="output")(hidden)[:, 0].astype(jnp.float32)
+        return nn.Dense(self.biases, name="output")(hidden).astype(jnp.float32)
 
     def _pool(self, states: States) -> Float[Array, "batch pool_width"]:
         features = nn.Dense(self.pool_width)(states.values)

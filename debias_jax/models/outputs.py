@@ -16,3 +16,6 @@ class ModelOutput(NamedTuple):
     logits: Float[Array, "batch ... classes"]
     hidden: Float[Array, "batch width"] | tuple[States, ...]
     """What the gate reads: a classifier's last hidden layer, or a reader's question and passage."""
+    summary: Float[Array, "batch _width"] | None = None
+    """A reader's one vector for its input, such as the `[CLS]` state."""
+    expert_logits: Float[Array, "batch experts"] | None = None

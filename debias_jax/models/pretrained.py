@@ -1,17 +1,41 @@
-"""Maps a `transformers` config and checkpoint on to the Flax encoder."""
+"""Maps a `transformers` config and checkpoint on to the Flax encoder, and back."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from flax.traverse_util import unflatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from debias_jax.errors import UserError
 from debias_jax.models.transformer import ACTIVATIONS, EncoderConfig
 
-_log = logging.getLogger(__name__)
-
+_SHARED_KEYS = {"vocabulary_size": "vocab_size", "positions": "max_position_embeddings"}
+_CONFIG_KEYS: dict[Any, dict[str, str]] = {
+    "bert": _SHARED_KEYS
+    | {
+        "segments": "type_vocab_size",
+        "layers": "num_hidden_layers",
+        "width": "hidden_size",
+        "heads": "num_attention_heads",
+        "inner_width": "intermediate_size",
+        "activation": "hidden_act",
+        "epsilon": "layer_norm_eps",
+        "dropout": "hidden_dropout_prob",
+        "attention_dropout": "attention_probs_dropout_prob",
+        "head_dropout": "classifier_dropout",
+    },
+    "distilbert": _SHARED_KEYS
+    | {
+        "layers": "n_layers",
+        "width": "dim",
+        "heads": "n_heads",
+        "inner_width": "hidden_dim",
+        "activation": "activation",
+        "dropout": "dropout",
+        "attention_dropout": "attention_dropout",
+        "head_dropout": "seq_classif_dropout",
+    },
+}
 _LAYER_PREFIX = {"bert": "encoder.layer", "distilbert": "transformer.layer"}
 _LAYER_PARTS = {
     # Ours: BERT's, DistilBERT's.
@@ -26,40 +50,28 @@ _LAYER_PARTS = {
 }
 _OLD_NAMES = {"gamma": "weight", "beta": "bias"}
 
+Head = Mapping[str, tuple[str, int]]
+"""For each linear layer above the encoder, its name in PyTorch and its number of outputs."""
+NO_HEAD: Head = {}
+READER_HEAD: Head = {"output": ("qa_outputs", 2)}
+
+
+def classifier_head(config: EncoderConfig, classes: int) -> Head:
+    pooler = "pooler.dense" if config.family == "bert" else "pre_classifier"
+    return {"pooler": (pooler, config.width), "output": ("classifier", classes)}
+
 
 def encoder_config(config: Mapping[str, Any], source: str) -> EncoderConfig:
     """Translates the dictionary of a `transformers` config."""
-    family = config.get("model_type")
-    if family == "bert":
-        head_dropout = config.get("classifier_dropout")
-        sizes = {
-            "segments": config["type_vocab_size"],
-            "layers": config["num_hidden_layers"],
-            "width": config["hidden_size"],
-            "heads": config["num_attention_heads"],
-            "inner_width": config["intermediate_size"],
-            "activation": config["hidden_act"],
-            "epsilon": config["layer_norm_eps"],
-            "dropout": config["hidden_dropout_prob"],
-            "attention_dropout": config["attention_probs_dropout_prob"],
-            "head_dropout": config["hidden_dropout_prob"] if head_dropout is None else head_dropout,
-        }
-    elif family == "distilbert":
-        sizes = {
-            "segments": 0,
-            "layers": config["n_layers"],
-            "width": config["dim"],
-            "heads": config["n_heads"],
-            "inner_width": config["hidden_dim"],
-            "activation": config["activation"],
-            "dropout": config["dropout"],
-            "attention_dropout": config["attention_dropout"],
-            "head_dropout": config["seq_classif_dropout"],
-        }
-    else:
+    family: Any = config.get("model_type")
+    if family not in _CONFIG_KEYS:
         raise UserError(
             f"{source}: the architecture {family} is not supported. Use bert or distilbert."
         )
+    sizes: dict[str, Any] = {ours: config[key] for ours, key in _CONFIG_KEYS[family].items()}
+    sizes.setdefault("segments", 0)
+    if sizes["head_dropout"] is None:
+        sizes["head_dropout"] = sizes["dropout"]
     for key, value, supported in (
         ("activation", sizes["activation"], ACTIVATIONS),
         ("position_embedding_type", config.get("position_embedding_type"), (None, "absolute")),
@@ -67,23 +79,27 @@ def encoder_config(config: Mapping[str, Any], source: str) -> EncoderConfig:
     ):
         if value not in supported:
             raise UserError(f"{source}: {key}={value} is not supported. Use a standard encoder.")
-    return EncoderConfig(family, config["vocab_size"], config["max_position_embeddings"], **sizes)
+    return EncoderConfig(family, **sizes)
+
+
+def export_config(config: EncoderConfig) -> dict[str, Any]:
+    """The inverse of `encoder_config`."""
+    keys = _CONFIG_KEYS[config.family]
+    sizes = {theirs: getattr(config, ours) for ours, theirs in keys.items()}
+    return {"model_type": config.family} | sizes
 
 
 def convert_weights(
-    weights: Mapping[str, np.ndarray], config: EncoderConfig, source: str
+    weights: Mapping[str, np.ndarray], config: EncoderConfig, source: str, head: Head = NO_HEAD
 ) -> dict[str, Any]:
-    """The parameters of `encoder`, and of BERT's `pooler`, under those keys."""
+    """The parameters of `encoder` and of the head's layers, under those keys."""
     available = {}
     for name, array in weights.items():
         module, _, kind = name.removeprefix(f"{config.family}.").rpartition(".")
         available[f"{module}.{_OLD_NAMES.get(kind, kind)}"] = array
-    pooled = config.family == "bert" and any(name.startswith("pooler.") for name in available)
-    if config.family == "bert" and not pooled:
-        _log.warning("%s has no pooler.dense, so that layer starts from random values.", source)
 
     params = {}
-    for ours, theirs, shape in weight_names(config, pooler=pooled):
+    for ours, theirs, shape in weight_names(config, head):
         if theirs not in available:
             raise UserError(f"{source}: the weight {theirs} is missing. Get the whole checkpoint.")
         array = available[theirs]
@@ -96,8 +112,21 @@ def convert_weights(
     return unflatten_dict(params, sep="/")
 
 
+def export_weights(
+    params: Mapping[str, Any], config: EncoderConfig, head: Head
+) -> dict[str, np.ndarray]:
+    """The inverse of `convert_weights`, under the names of a `transformers` model with a head."""
+    flat, weights = flatten_dict(params, sep="/"), {}
+    for ours, theirs, _ in weight_names(config, head):
+        in_base = ours.startswith("encoder/") or theirs.startswith("pooler.")
+        array = np.asarray(flat[ours])
+        name = f"{config.family}.{theirs}" if in_base else theirs
+        weights[name] = np.ascontiguousarray(array.T if ours.endswith("kernel") else array)
+    return weights
+
+
 def weight_names(
-    config: EncoderConfig, *, pooler: bool
+    config: EncoderConfig, head: Head = NO_HEAD
 ) -> Iterator[tuple[str, str, tuple[int, ...]]]:
     """Each weight's path here, its name in PyTorch and its shape there."""
     width, inner = config.width, config.inner_width
@@ -113,9 +142,11 @@ def weight_names(
                 (rows, width),
             )
 
-    modules = {"encoder/norm": "embeddings.LayerNorm"} | (
-        {"pooler": "pooler.dense"} if pooler else {}
-    )
+    for ours, (theirs, outputs) in head.items():
+        yield f"{ours}/kernel", f"{theirs}.weight", (outputs, width)
+        yield f"{ours}/bias", f"{theirs}.bias", (outputs,)
+
+    modules = {"encoder/norm": "embeddings.LayerNorm"}
     for index in range(config.layers):
         for ours, names in _LAYER_PARTS.items():
             theirs = names[config.family == "distilbert"]

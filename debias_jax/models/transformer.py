@@ -1,4 +1,4 @@
-"""One encoder for BERT (Devlin et al. 2019) and DistilBERT (Sanh et al. 2019), and its head."""
+"""One encoder for BERT (Devlin et al. 2019) and DistilBERT (Sanh et al. 2019)."""
 
 import dataclasses
 import functools
@@ -12,7 +12,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from debias_jax.models.attention import MASKED
 from debias_jax.models.dropout import Dropout
-from debias_jax.models.outputs import ModelOutput
 from debias_jax.models.products import dense
 
 ACTIVATIONS = {
@@ -22,7 +21,7 @@ ACTIVATIONS = {
 }
 
 _INIT = nn.initializers.normal(0.02)
-_dense = functools.partial(dense, kernel_init=_INIT)
+linear = functools.partial(dense, kernel_init=_INIT)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +66,7 @@ class SelfAttention(nn.Module):
     ) -> Float[Array, "rows width"]:
         config = self.config
         query, key, value = (
-            _dense(config.width, name=name)(states).reshape(*mask.shape, config.heads, -1)
+            linear(config.width, name=name)(states).reshape(*mask.shape, config.heads, -1)
             for name in ("query", "key", "value")
         )
         if self.fused and not (config.attention_dropout and self.has_rng("dropout")):
@@ -83,7 +82,7 @@ class SelfAttention(nn.Module):
             scores = jnp.einsum("bqhd,bkhd->bhqk", query * query.shape[-1] ** -0.5, key)
             weights = _attention_weights(scores, mask, config.attention_dropout)
             context = jnp.einsum("bhqk,bkhd->bqhd", weights, value)
-        return _dense(config.width, name="output")(context.reshape(states.shape))
+        return linear(config.width, name="output")(context.reshape(states.shape))
 
 
 class FirstTokenAttention(nn.Module):
@@ -101,7 +100,7 @@ class FirstTokenAttention(nn.Module):
     ) -> Float[Array, "batch width"]:
         heads, width = self.config.heads, self.config.width
         states = states.reshape(*mask.shape, width)
-        query = _dense(width, name="query")(states[:, 0]).reshape(len(mask), heads, -1)
+        query = linear(width, name="query")(states[:, 0]).reshape(len(mask), heads, -1)
         # The key's bias shifts all of a head's scores alike, which the softmax undoes.
         key_kernel, _ = _HeadWeights(heads, width, name="key")()
         value_kernel, value_bias = _HeadWeights(heads, width, name="value")()
@@ -111,7 +110,7 @@ class FirstTokenAttention(nn.Module):
         weights = _attention_weights(scores, mask, self.config.attention_dropout)[:, :, 0]
         context = jnp.einsum("bhw,whd->bhd", weights @ states, value_kernel)
         context += weights.sum(axis=-1, keepdims=True) * value_bias[None]
-        return _dense(width, name="output")(context.reshape(-1, width))
+        return linear(width, name="output")(context.reshape(-1, width))
 
 
 class _HeadWeights(nn.Module):
@@ -150,8 +149,8 @@ class Layer(nn.Module):
             attended = Dropout(config.dropout)(attended)
         states = norm(name="attention_norm")(states + attended)
 
-        inner = ACTIVATIONS[config.activation](_dense(config.inner_width, name="inner")(states))
-        outer = Dropout(config.dropout)(_dense(config.width, name="outer")(inner))
+        inner = ACTIVATIONS[config.activation](linear(config.inner_width, name="inner")(states))
+        outer = Dropout(config.dropout)(linear(config.width, name="outer")(inner))
         return norm(name="output_norm")(states + outer)
 
 
@@ -182,18 +181,3 @@ class Encoder(nn.Module):
                 states, jnp.asarray(inputs.mask)
             )
         return states.reshape(batch, -1, config.width)
-
-
-class TransformerClassifier(nn.Module):
-    """The head that `transformers` puts on each family."""
-
-    encoder: Encoder
-    classes: int
-
-    @nn.compact
-    def __call__(self, inputs: PieceInputs) -> ModelOutput:
-        config = self.encoder.config
-        hidden = _dense(config.width, name="pooler")(self.encoder(inputs)[:, 0])
-        hidden = jnp.tanh(hidden) if config.family == "bert" else nn.relu(hidden)
-        logits = _dense(self.classes, name="output")(Dropout(config.head_dropout)(hidden))
-        return ModelOutput(logits, hidden)

@@ -1,1 +1,1 @@
-"""What people read."""
+"""What people read: tables and charts, in a terminal, a web page or a paper."""

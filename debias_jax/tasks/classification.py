@@ -4,20 +4,22 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.data.ragged import Ragged
-from debias_jax.data.tables import write_records
+from debias_jax.data.table_output import write_records
 from debias_jax.errors import UserError
 from debias_jax.losses.methods import Targets
 from debias_jax.metrics import hans
-from debias_jax.tasks.interface import Encoded, Featurizer, Shape
+from debias_jax.tasks.interface import Encoded, Outcome, Outputs, Shape, Verdict
 
 _log = logging.getLogger(__name__)
 
 _NEARLY_ALL = 0.95
+_NEARLY_AS_LIKELY = 0.9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,21 +46,27 @@ class ClassificationTask:
                 )
 
     def encode(
-        self, examples: Sequence[TextExample], featurizer: Featurizer, bias_log_probs: Ragged | None
+        self,
+        examples: Sequence[TextExample],
+        featurizer: Any,
+        biases: Sequence[Ragged] = (),
+        *,
+        training: bool = False,
     ) -> Encoded:
-        gold = np.array([e.label for e in examples], object)[:, None] == np.array(self.labels)
-        bias = np.zeros(gold.shape) if bias_log_probs is None else bias_log_probs.to_matrix()
-        bias = bias.astype(np.float32)
+        numbers = {label: number for number, label in enumerate(self.labels)}
+        classes = np.array([numbers.get(example.label or "", -1) for example in examples])
+        tables = [bias.to_matrix().astype(np.float32) for bias in biases]
 
         def targets(rows: np.ndarray, shape: Shape) -> Targets:
-            return Targets(gold[rows], bias[rows], np.ones_like(gold[rows]))
+            gold = classes[rows, None] == np.arange(len(self.labels))
+            return Targets(gold, tuple(table[rows] for table in tables), np.ones_like(gold))
 
         return Encoded(featurizer.encode([example.texts for example in examples]), targets)
 
     def decode(
-        self, examples: Sequence[TextExample], encoded: Encoded, log_probs: Sequence[np.ndarray]
+        self, examples: Sequence[TextExample], encoded: Encoded, outputs: Outputs
     ) -> np.ndarray:
-        return np.exp(np.array(log_probs, np.float64))
+        return np.exp(np.array(outputs["log_probs"], np.float64))
 
     def score(self, examples: Sequence[TextExample], predictions: np.ndarray) -> dict[str, float]:
         answers, counts = np.unique(self._answers(examples, predictions), return_counts=True)
@@ -74,20 +82,38 @@ class ClassificationTask:
             return hans.hans_from_probabilities(gold, heuristics, predictions, self.labels)
         return {"accuracy": self._accuracy(examples, predictions)}
 
+    def outcomes(self, examples: Sequence[TextExample], predictions: np.ndarray) -> list[Outcome]:
+        answers = self._answers(examples, predictions).tolist()
+        return [
+            Outcome(row, e.id, " | ".join(e.texts), str(e.label), answer, float(answer == e.label))
+            for row, (e, answer) in enumerate(zip(examples, answers, strict=True))
+        ]
+
+    def verdicts(self, examples: Sequence[TextExample], bias: Ragged) -> list[Verdict]:
+        """A bias that only rules classes out is right when the gold one is among those left."""
+        probs = np.exp(bias.to_matrix())
+        leading = probs >= _NEARLY_AS_LIKELY * probs.max(axis=1, keepdims=True)
+        leading &= ~leading.all(axis=1, keepdims=True)
+        answers, verdicts = self._answers(examples, probs).tolist(), []
+        for example, answer, classes in zip(examples, answers, leading, strict=True):
+            tied = example.label in self.labels and classes[self.labels.index(example.label)]
+            verdicts.append(Verdict(answer, answer == example.label or bool(tied)))
+        return verdicts
+
     def diagnose(
         self,
         examples: Sequence[TextExample],
         predictions: np.ndarray,
-        bias_log_probs: Ragged,
+        bias: Ragged,
         gates: np.ndarray | None,
     ) -> dict[str, float]:
         """Besides the bias's accuracy, the diagnosis of section 5.1 for each group of examples.
 
         That is the mean probability that the main model gives the bias's top class, and the gate.
         """
-        bias = np.exp(bias_log_probs.to_matrix())
-        figures = {"bias_accuracy": self._accuracy(examples, bias)}
-        followed = 100 * predictions[np.arange(len(examples)), bias.argmax(axis=1)]
+        probs = np.exp(bias.to_matrix())
+        figures = {"bias_accuracy": self._accuracy(examples, probs)}
+        followed = 100 * predictions[np.arange(len(examples)), probs.argmax(axis=1)]
         groups = np.array([example.group for example in examples])
         for group in sorted(set(filter(None, groups))):
             figures[f"bias_class_probability_{group}"] = float(followed[groups == group].mean())

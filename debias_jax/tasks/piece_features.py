@@ -86,6 +86,23 @@ class PieceFeaturizer:
         ids = Ragged.from_lengths(arrays["ids"], arrays["lengths"])
         return PieceTexts(ids, ids.with_values(arrays["segments"]))
 
+    @property
+    def markers(self) -> tuple[int, int]:
+        """The ids of `[CLS]` and `[SEP]`."""
+        first, separator = self.tokenizer.encode("").ids
+        return first, separator
+
+    def pieces(self, texts: Sequence[str]) -> tuple[Ragged, Ragged]:
+        """The ids and character offsets of each whole text, with no special tokens."""
+        numbers: dict[str, int] = {}
+        rows = np.array([numbers.setdefault(text, len(numbers)) for text in texts])
+        tokenizer = Tokenizer.from_str(self.tokenizer.to_str())
+        tokenizer.no_truncation()
+        content = [tokenizer.to_str(), list(numbers)]
+        arrays = cache.cached("pieces", content, lambda: _whole_texts(tokenizer, list(numbers)))
+        ids = Ragged.from_lengths(arrays["ids"], arrays["lengths"]).take(rows)
+        return ids, ids.with_values(arrays["offsets"])
+
     def _encode(self, texts: Sequence[tuple[str, ...]]) -> cache.Arrays:
         ids, segments, cut = [], [], 0
         # In chunks, because an encoding takes many times the memory of its ids.
@@ -103,6 +120,17 @@ class PieceFeaturizer:
             "segments": np.concatenate([chunk.values for chunk in segments]),
             "cut": np.array(cut),
         }
+
+
+def _whole_texts(tokenizer: Tokenizer, texts: list[str]) -> cache.Arrays:
+    ids, offsets = [], []
+    for start in range(0, len(texts), _CHUNK // 10):
+        chunk = list(map(valid_unicode, texts[start : start + _CHUNK // 10]))
+        for encoding in tokenizer.encode_batch(chunk, add_special_tokens=False):
+            ids.append(np.array(encoding.ids, np.int32))
+            offsets.append(np.array(encoding.offsets, np.int32).reshape(-1, 2))
+    lengths = np.array(list(map(len, ids)))
+    return {"ids": np.concatenate(ids), "offsets": np.concatenate(offsets), "lengths": lengths}
 
 
 def _whole_word_tokenizer(texts: Iterable[str]) -> Tokenizer:

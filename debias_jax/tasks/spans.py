@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,17 +13,19 @@ from debias_jax.data.files import write_json
 from debias_jax.data.ragged import Ragged
 from debias_jax.data.words import overlapping, tokenize
 from debias_jax.losses.methods import Targets
-from debias_jax.metrics import squad
-from debias_jax.tasks.interface import Encoded, Shape
-from debias_jax.tasks.word_features import WordFeaturizer, WordTexts
+from debias_jax.metrics import squad, triviaqa
+from debias_jax.tasks.interface import Encoded, Outcome, Outputs, Shape, Verdict
+from debias_jax.tasks.word_features import WordTexts
 
 _PASSAGE = 1
 
 
 @dataclasses.dataclass(frozen=True)
 class SpanTask:
+    metric: str = "squad"
+    """`squad` goes by F1, and `triviaqa` by exact match under its own normalisation."""
     max_span: int = 17
-    """How many words after its start an answer may end."""
+    """How many tokens after its start an answer may end."""
     labels: tuple[str, ...] = ()
     texts: int = 2
 
@@ -33,8 +35,10 @@ class SpanTask:
     def encode(
         self,
         examples: Sequence[QAExample],
-        featurizer: WordFeaturizer,
-        bias_log_probs: Ragged | None,
+        featurizer: Any,
+        biases: Sequence[Ragged] = (),
+        *,
+        training: bool = False,
     ) -> Encoded:
         texts = featurizer.encode([example.texts for example in examples])
 
@@ -44,47 +48,80 @@ class SpanTask:
             for place, row in enumerate(rows):
                 for span in overlapping(texts.offsets[row], examples[row].spans):
                     gold[place, (0, 1), span] = True
-            if bias_log_probs is None:
-                bias = np.zeros(gold.shape, np.float32)
-            else:
-                bias = bias_log_probs.take(rows).pad(width).swapaxes(1, 2)
+            padded = tuple(bias.take(rows).pad(width).swapaxes(1, 2) for bias in biases)
             where = texts.offsets.take(rows).mask(width)
-            return Targets(gold, bias, np.stack([where, where], axis=1))
+            return Targets(gold, padded, np.stack([where, where], axis=1))
 
         return Encoded(texts, targets)
 
     def decode(
-        self, examples: Sequence[QAExample], encoded: Encoded, log_probs: Sequence[np.ndarray]
+        self, examples: Sequence[QAExample], encoded: Encoded, outputs: Outputs
     ) -> dict[str, str]:
         """Each answer is cut from the passage itself, so its spacing and accents are kept."""
         answers = dict.fromkeys((example.id for example in examples), "")
         for row, example in enumerate(examples):
             offsets = cast(WordTexts, encoded.texts).offsets[row]
             if len(offsets):
-                first, last = best_span(log_probs[row][:, : len(offsets)], self.max_span)
+                first, last = best_span(outputs["log_probs"][row][:, : len(offsets)], self.max_span)
                 answers[example.id] = example.passage[offsets[first, 0] : offsets[last, 1]]
         return answers
 
     def score(self, examples: Sequence[QAExample], predictions: dict[str, str]) -> dict[str, float]:
-        metric = squad.adversarial_squad if _has_variants(examples) else squad.squad
-        return metric({e.id: [answer.text for answer in e.answers] for e in examples}, predictions)
+        gold = {example.id: example.accepted for example in examples}
+        if _has_variants(examples):
+            return squad.adversarial_squad(gold, predictions)
+        return squad.squad(gold, predictions, self._normalize)
+
+    def score_answer(self, example: QAExample, answer: str) -> squad.AnswerScore:
+        return squad.score_answer(answer, example.accepted, self._normalize)
+
+    def outcomes(self, examples: Sequence[QAExample], predictions: dict[str, str]) -> list[Outcome]:
+        """In an adversarial set, each original stands once, for its worst variant."""
+        rows = {example.id: row for row, example in enumerate(examples)}
+        if _has_variants(examples):
+            worst = squad.worst_variants({e.id: e.accepted for e in examples}, predictions)
+            rows = {original: rows[variant] for original, variant in worst.items()}
+        outcomes = []
+        for key, row in rows.items():
+            example = examples[row]
+            answer = predictions[example.id]
+            exact_match, f1 = self.score_answer(example, answer)
+            gold = example.answers[0].text if example.answers else example.accepted[0]
+            score = exact_match if self.metric == "triviaqa" else f1
+            outcomes.append(Outcome(row, key, example.question, gold, answer, score))
+        return outcomes
+
+    def verdicts(self, examples: Sequence[QAExample], bias: Ragged) -> list[Verdict]:
+        """A bias is right if an answer starts at a word that it ranks first.
+
+        TF-IDF ranks a whole sentence first, and the entity bias all the words of one type. Where
+        several sentences tie, only the first counts.
+        """
+        words, verdicts = tokenize([example.passage for example in examples]), []
+        for row, example in enumerate(examples):
+            scores, offsets, sentences = bias[row][:, 0], words.offsets[row], words.sentences[row]
+            if not len(scores):
+                verdicts.append(Verdict("", False))
+                continue
+            top = scores == scores.max()
+            if top[sentence := sentences == sentences[scores.argmax()]].all():
+                top = sentence
+            first, last = np.flatnonzero(top & sentence)[[0, -1]]
+            is_right = any(top[start] for start, _ in overlapping(offsets, example.spans))
+            verdicts.append(
+                Verdict(example.passage[offsets[first, 0] : offsets[last, 1]], is_right)
+            )
+        return verdicts
 
     def diagnose(
         self,
         examples: Sequence[QAExample],
         predictions: dict[str, str],
-        bias_log_probs: Ragged,
+        bias: Ragged,
         gates: np.ndarray | None,
     ) -> dict[str, float]:
-        """`bias_accuracy`: how often an answer starts in the bias-only model's top sentence."""
-        words = tokenize([example.passage for example in examples])
-        hits = 0
-        for row, example in enumerate(examples):
-            starts = [start for start, _ in overlapping(words.offsets[row], example.spans)]
-            if starts:
-                sentences = words.sentences[row]
-                hits += sentences[bias_log_probs[row][:, 0].argmax()] in sentences[starts]
-        return {"bias_accuracy": 100 * hits / len(examples)}
+        right = sum(verdict.is_right for verdict in self.verdicts(examples, bias))
+        return {"bias_accuracy": 100 * right / len(examples)}
 
     def write(
         self, folder: Path, name: str, examples: Sequence[QAExample], predictions: dict[str, str]
@@ -93,6 +130,10 @@ class SpanTask:
 
     def write_for_user(self, path: Path, split: Split, predictions: dict[str, str]) -> None:
         write_json(path, predictions)
+
+    @property
+    def _normalize(self) -> squad.Normalizer:
+        return triviaqa.normalize if self.metric == "triviaqa" else squad.normalize
 
 
 def best_span(log_probs: np.ndarray, max_span: int) -> tuple[int, int]:

@@ -32,11 +32,13 @@ class Rows(Protocol):
 class Batcher:
     """Cuts a batch of rows into equal shards of one shape.
 
-    A batch that the shards do not divide is filled out with rows that count for nothing.
+    A batch that the shards do not divide is filled out with rows that count for nothing. The shape
+    follows from all the rows' lengths, so hosts agree on it without a word.
 
     Args:
         samples: Batches to choose the shapes from.
         layout: The leading axes of each array, such as `(devices, microbatches)`.
+        own: The places along the first axis that this host collates. By default, all.
         tokens_worth_a_shape: How many padded tokens of the samples one more shape must save.
     """
 
@@ -46,10 +48,12 @@ class Batcher:
         samples: Sequence[np.ndarray],
         layout: tuple[int, ...],
         *,
+        own: Sequence[int] | None = None,
         max_shapes: int,
         tokens_worth_a_shape: float,
     ) -> None:
         self._data, self._layout = data, layout
+        self._own = slice(None) if own is None else list(own)
         self._shard_size = math.ceil(max(map(len, samples)) / math.prod(layout))
         extents = np.array([self._extent(self._shards(rows)) for rows in samples])
         self.buckets = Buckets.fit(
@@ -61,14 +65,14 @@ class Batcher:
 
     def __call__(self, rows: np.ndarray) -> Batch:
         shards, shape = self._shards(rows), self.shape(rows)
-        real = (np.arange(shards.size) < len(rows)).reshape(shards.shape)
+        real = np.arange(shards.size) < len(rows)
+        shards, real = (array.reshape(*self._layout, -1)[self._own] for array in (shards, real))
+        *layout, size = shards.shape
         parts = [
             Batch(*self._data.collate(shard, shape), flags)
-            for shard, flags in zip(shards, real, strict=True)
+            for shard, flags in zip(shards.reshape(-1, size), real.reshape(-1, size), strict=True)
         ]
-        return jax.tree.map(
-            lambda *arrays: np.stack(arrays).reshape(self._layout + arrays[0].shape), *parts
-        )
+        return jax.tree.map(lambda *rows: np.stack(rows).reshape(*layout, *rows[0].shape), *parts)
 
     def shape(self, rows: np.ndarray) -> Shape:
         return self.buckets(self._extent(self._shards(rows)))

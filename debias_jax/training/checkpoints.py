@@ -1,6 +1,11 @@
 """Orbax checkpoints of plain host arrays, so that any set of devices can restore them."""
 
 import contextlib
+import logging
+import re
+import time
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,47 +13,117 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from debias_jax.data.files import absolute
+from debias_jax.errors import UserError
+from debias_jax.training import hosts
 from debias_jax.training.objective import Params
 from debias_jax.training.step import TrainState
 
+_log = logging.getLogger(__name__)
+
+_OUT_OF_ROOM = re.compile(r"No space left on device|Disk quota exceeded|File too large")
+
 
 class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
-    """The newest two states of a run. A checkpoint is written in the background."""
+    """The newest two states of a run. The primary host writes them, in the background.
+
+    The optimisers' states are stored as a flat list, so their classes may change between versions.
+    """
 
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
+        self._folder, self._writes = folder, not read_only and hosts.is_primary()
+        self._damaged: list[int] = []
+        if self._writes:
+            folder.mkdir(parents=True, exist_ok=True)
+        # Each host holds the whole state, so none needs to wait for another.
+        own = hosts.own_index()
+        alone = ocp.options.MultiprocessingOptions(own, {own}, f"host{own}")
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=None if read_only else 2,
-            read_only=read_only,
-            create=not read_only,
-            cleanup_tmp_directories=not read_only,
+            max_to_keep=2 if self._writes else None,
+            read_only=not self._writes,
+            create=False,
+            cleanup_tmp_directories=self._writes,
+            multiprocessing_options=alone if hosts.count() > 1 else type(alone)(),
         )
-        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+        self._manager = ocp.CheckpointManager(absolute(folder), options=options)
 
     def __exit__(self, *_: object) -> None:
-        self._manager.close()
-
-    @property
-    def latest_step(self) -> int | None:
-        return self._manager.latest_step()
+        with self._explaining_a_full_disk():
+            self._manager.close()
 
     def save(self, state: TrainState) -> None:
+        if not self._writes:
+            return
         # Copied, because on a CPU the next step would overwrite these very buffers.
         state = jax.tree.map(np.array, state)
-        items = {"params": state.params, "progress": state._replace(params={})._asdict()}
-        arguments = {name: ocp.args.StandardSave(tree) for name, tree in items.items()}
-        self._manager.save(int(state.step), args=ocp.args.Composite(**arguments))
+        items: dict[str, Any] = {"params": state.params, "progress": _progress(state)}
+        arguments: dict[str, Any] = {k: ocp.args.StandardSave(tree) for k, tree in items.items()}
+        arguments["checksums"] = ocp.args.JsonSave({k: _checksum(t) for k, t in items.items()})
+        with self._explaining_a_full_disk():
+            while self._damaged:
+                # Set aside and not deleted, since a passing fault of the disk looks the same.
+                step = self._damaged.pop()
+                (self._folder / str(step)).rename(self._folder / f"damaged-{step}-{time.time_ns()}")
+                self._manager.reload()
+            self._manager.save(int(state.step), args=ocp.args.Composite(**arguments))
 
-    def restore(self, like: TrainState) -> TrainState:
-        """The newest state. `like` gives its structure, and may be abstract."""
-        progress = jax.tree.map(
-            lambda leaf: np.empty(leaf.shape, leaf.dtype), like._replace(params={})._asdict()
-        )
-        return TrainState(**self._restore("progress", progress))._replace(params=self.params())
+    def wait(self) -> None:
+        with self._explaining_a_full_disk():
+            self._manager.wait_until_finished()
 
-    def params(self) -> Params:
-        """The newest parameters alone."""
-        return self._restore("params", None)
+    def restore(self, like: TrainState) -> TrainState | None:
+        """The newest sound state, if there is one. `like` gives its structure."""
+        items = self._newest("params", "progress")
+        if items is None:
+            return None
+        progress = items["progress"]
+        optimizers = jax.tree.unflatten(jax.tree.structure(like.optimizers), progress["optimizers"])
+        return TrainState(progress["step"], progress["seed"], items["params"], optimizers)
 
-    def _restore(self, item: str, like: Any) -> Any:
-        arguments = ocp.args.Composite(**{item: ocp.args.StandardRestore(like)})
-        return self._manager.restore(self.latest_step, args=arguments)[item]
+    def params(self) -> Params | None:
+        """The newest sound parameters alone."""
+        items = self._newest("params")
+        return items and items["params"]
+
+    def _newest(self, *names: str) -> Any:
+        for step in sorted(self._manager.all_steps(), reverse=True):
+            arguments: dict[str, Any] = {name: ocp.args.StandardRestore() for name in names}
+            arguments["checksums"] = ocp.args.JsonRestore()
+            try:
+                items = self._manager.restore(step, args=ocp.args.Composite(**arguments))
+                if all(_checksum(items[name]) == items["checksums"][name] for name in names):
+                    return items
+                cause = "its checksum is wrong"
+            except Exception as error:  # Orbax and TensorStore share no error type.
+                cause = str(error).strip().partition("\n")[0][:120]
+            _log.warning("%s/%d is damaged (%s). Trying the one before.", self._folder, step, cause)
+            self._damaged.append(step)
+        if self._damaged:
+            raise UserError(
+                f"{self._folder}: no checkpoint can be read. If that lasts, restore the folder "
+                "from a copy, or use another --workdir."
+            )
+        return None
+
+    @contextlib.contextmanager
+    def _explaining_a_full_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if (cause := _OUT_OF_ROOM.search(f"{error} {error.__cause__}")) is None:
+                raise
+            raise UserError(
+                f"{self._folder}: a checkpoint could not be written ({cause[0]}). Earlier ones are "
+                "kept. Free some space, and run the same command to resume."
+            ) from error
+
+
+def _progress(state: TrainState) -> dict[str, Any]:
+    return {"step": state.step, "seed": state.seed, "optimizers": jax.tree.leaves(state.optimizers)}
+
+
+def _checksum(tree: Any) -> int:
+    checksum = 0
+    for leaf in jax.tree.leaves(tree):
+        checksum = zlib.crc32(np.ascontiguousarray(leaf).data, checksum)
+    return checksum

@@ -1,6 +1,7 @@
 """Everything that knows about devices: set-up, replication and `pmap`."""
 
 import contextlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +17,8 @@ AXIS = "devices"
 
 def configure(*, cpu_devices: int, compilation_cache: Path) -> None:
     """Call it before any computation. Later, the number of devices stays as it is."""
-    jax.config.update("jax_compilation_cache_dir", str(compilation_cache))
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        jax.config.update("jax_compilation_cache_dir", str(compilation_cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     if cpu_devices > 1:
         with contextlib.suppress(RuntimeError):
@@ -24,11 +26,20 @@ def configure(*, cpu_devices: int, compilation_cache: Path) -> None:
 
 
 class Devices:
-    """The devices that share each batch. Each holds a whole copy of the state."""
+    """The devices that share each batch. Each holds a whole copy of the state.
 
-    def __init__(self, count: int | None = None) -> None:
-        self._devices = jax.local_devices()[:count]
-        self._mesh = Mesh(np.array(self._devices), (AXIS,))
+    Args:
+        count: Uses only this many.
+        local: Leaves out other hosts' devices, for work that a host may find in its own cache.
+    """
+
+    def __init__(self, count: int | None = None, *, local: bool = False) -> None:
+        devices = jax.local_devices() if local else jax.devices()
+        self._devices = sorted(devices, key=lambda device: device.process_index)[:count]
+        self.own = [i for i, d in enumerate(self._devices) if d in jax.local_devices()]
+        """The places of this host's devices among all."""
+        self.all_own = len(self.own) == len(self._devices)
+        self._mesh = Mesh(np.array([self._devices[place] for place in self.own]), (AXIS,))
 
     def __len__(self) -> int:
         return len(self._devices)
@@ -43,7 +54,7 @@ class Devices:
         return jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec()))
 
     def shard(self, tree: Tree) -> Tree:
-        """Starts to copy each slice of the first axis to its device."""
+        """Starts to copy each slice of the first axis to its device, on this host."""
         return jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec(AXIS)))
 
     def map_step(self, step: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -53,14 +64,24 @@ class Devices:
         )
 
     def map_predict(self, predict: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-        """Compiles `predict(params, shard)`, and stacks the devices' results."""
-        return jax.pmap(predict, AXIS, in_axes=(None, 0), devices=self._devices)
+        """Compiles `predict(params, shard)`. Every host gets all devices' results, stacked."""
+        if self.all_own:
+            return jax.pmap(predict, AXIS, in_axes=(None, 0), devices=self._devices)
+
+        def gathered(params: Any, shard: Any) -> Any:
+            return jax.lax.all_gather(predict(params, shard), AXIS)
+
+        return jax.pmap(gathered, AXIS, in_axes=(None, 0), out_axes=None, devices=self._devices)
 
 
 def sum_across(tree: Tree) -> Tree:
     """Inside a mapped function, the sum over all devices."""
     # On one device, XLA would still copy the whole tree.
     return tree if jax.lax.axis_size(AXIS) == 1 else jax.lax.psum(tree, AXIS)
+
+
+def max_across(value: jax.Array) -> jax.Array:
+    return jax.lax.pmax(value, AXIS)
 
 
 def own_index() -> jax.Array:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -9,31 +10,31 @@ import numpy as np
 from debias_jax.progress import progress_bar
 from debias_jax.training.batching import Batcher, Rows, prefetch
 from debias_jax.training.devices import Devices
-from debias_jax.training.objective import Objective, Params
+from debias_jax.training.objective import Batch, Params
 from debias_jax.training.ordering import group_by_length
 from debias_jax.training.shapes import tokens_worth_a_shape
 
 Outputs = dict[str, list[np.ndarray]]
-"""Each output of `Objective.predict`, row by row. Padding along the token axis is left on."""
+"""Each output of a model, row by row. Padding along the token axis is left on."""
 
 
 @dataclasses.dataclass
 class Predictor:
-    objective: Objective
+    predict: Callable[[Params, Batch], dict[str, jax.Array]]
     devices: Devices
-    batch_size: int
-    max_shapes: int
+    batch_size: int = 64
+    max_shapes: int = 32
 
     def __post_init__(self) -> None:
-        self.step = self.devices.map_predict(self.objective.predict)
+        self.step = self.devices.map_predict(self.predict)
 
     def plan(self, params: Params, data: Rows) -> tuple[list[np.ndarray], Batcher]:
         """The rows of each batch, and what pads them."""
         groups = group_by_length(np.arange(len(data.lengths)), data.lengths, self.batch_size)
         worth = tokens_worth_a_shape(params["model"])
-        layout = (len(self.devices),)
+        layout, own = (len(self.devices),), self.devices.own
         return groups, Batcher(
-            data, groups, layout, max_shapes=self.max_shapes, tokens_worth_a_shape=worth
+            data, groups, layout, own=own, max_shapes=self.max_shapes, tokens_worth_a_shape=worth
         )
 
     def __call__(self, params: Params, data: Rows, title: str = "Predicting") -> Outputs:

@@ -2,48 +2,49 @@
 
 import collections
 import logging
-from pathlib import Path
 
 import jax
 import numpy as np
-from tensorboardX import SummaryWriter
 
 from debias_jax.errors import UserError
-from debias_jax.training.step import StepReport
+from debias_jax.training.history import History
+from debias_jax.training.step import Report
 
 _log = logging.getLogger(__name__)
 
 COLLAPSED_GATE = 0.05
+_SHOWN = ("loss", "penalty", "gate", "domain_accuracy")
 _STEPS_IN_FLIGHT = 2
 """A report is read this many steps late, so that reading it never leaves the devices idle."""
 
 
 class Monitor:
-    """Writes TensorBoard events. Events from `start` on that an earlier attempt left are purged."""
-
-    def __init__(self, folder: Path, *, start: int, log_every: int, gated: bool) -> None:
-        self._writer = SummaryWriter(str(folder), purge_step=start + 1)
-        self._log_every, self._gated = log_every, gated
-        self._pending: collections.deque[StepReport] = collections.deque()
-        self._window: list[StepReport] = []
+    def __init__(self, history: History | None, *, start: int, log_every: int) -> None:
+        self._history, self._log_every = history, log_every
+        self._pending: collections.deque[Report] = collections.deque()
+        self._window: list[Report] = []
         self._warned: set[str] = set()
         self.step = start
         """The last step whose report has been read."""
+        self.signal = 0
+        """The signal to stop, once a report says that some host has had one."""
         self.summary = ""
 
-    def add(self, report: StepReport) -> None:
+    def add(self, report: Report) -> None:
         self._pending.append(report)
         if len(self._pending) > _STEPS_IN_FLIGHT:
             self._read_next()
 
     def catch_up(self) -> None:
-        """Waits for every step so far, and raises if any was not finite."""
+        """Waits for every step so far, raises if any was not finite, and saves the curves."""
         while self._pending:
             self._read_next()
+        if self._history:
+            self._history.save()
 
     def record(self, split: str, values: dict[str, float]) -> None:
-        for name, value in values.items():
-            self._writer.add_scalar(f"{split}/{name}", value, self.step)
+        if self._history:
+            self._history.add(self.step, {f"{split}/{k}": value for k, value in values.items()})
         if values.get("gate", 1) < COLLAPSED_GATE and split not in self._warned:
             self._warned.add(split)
             _log.warning(
@@ -54,25 +55,20 @@ class Monitor:
 
     def flush(self) -> None:
         """Logs the means of the steps read since the last flush."""
-        if not self._window:
-            return
-        means = dict(zip(StepReport._fields, np.mean(self._window, axis=0).tolist(), strict=True))
-        if not self._gated:
-            del means["gate"], means["penalty"]
-        self.record("train", means)
-        self.summary = "  ".join(f"{k} {v:.3f}" for k, v in means.items() if k != "gradient_norm")
-        self._window.clear()
-
-    def close(self) -> None:
-        self._writer.close()
+        if self._window:
+            means = {k: float(np.mean([step[k] for step in self._window])) for k in self._window[0]}
+            self.record("train", means)
+            self.summary = "  ".join(f"{k} {means[k]:.3f}" for k in _SHOWN if k in means)
+            self._window.clear()
 
     def _read_next(self) -> None:
         report = jax.device_get(self._pending.popleft())
         self.step += 1
-        if not np.isfinite(report).all():
+        self.signal = max(self.signal, int(report.pop("signal", 0)))
+        if not np.isfinite(list(report.values())).all():
             raise UserError(
-                f"Training stopped at step {self.step}: the loss is {report.loss:.4g} and the "
-                f"gradient norm is {report.gradient_norm:.4g}. Earlier checkpoints are kept. "
+                f"Training stopped at step {self.step}: the loss is {report['loss']:.4g} and the "
+                f"gradient norm is {report['gradient_norm']:.4g}. Earlier checkpoints are kept. "
                 "Lower train.learning_rate, or use train.dtype=float32."
             )
         self._window.append(report)

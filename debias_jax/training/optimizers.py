@@ -1,4 +1,4 @@
-"""Adam with the papers' schedules."""
+"""The papers' optimisers and schedules."""
 
 from typing import Literal
 
@@ -9,23 +9,27 @@ from debias_jax.training.objective import Params
 
 
 def learning_rate_schedule(
-    kind: Literal["exponential", "linear"], peak: float, *, steps: int, warmup: float
+    kind: Literal["exponential", "linear", "constant"], peak: float, *, steps: int, warmup: float
 ) -> optax.Schedule:
-    """After a linear warm-up, falls by 0.999 every 100 steps, or in a line to zero."""
+    """After a linear warm-up, falls by 0.999 every 100 steps, or in a line to zero, or stays."""
     warmup_steps = int(warmup * steps)
-    if kind == "exponential":
-        decay = optax.exponential_decay(peak, 100, 0.999, staircase=True)
-    else:
-        decay = optax.linear_schedule(peak, 0.0, steps - warmup_steps)
+    decay = {
+        "exponential": optax.exponential_decay(peak, 100, 0.999, staircase=True),
+        "linear": optax.linear_schedule(peak, 0.0, steps - warmup_steps),
+        "constant": optax.constant_schedule(peak),
+    }[kind]
     if warmup_steps == 0:
         return decay
     rise = optax.linear_schedule(peak / (warmup_steps + 1), peak, warmup_steps)
     return optax.join_schedules([rise, decay], [warmup_steps])
 
 
-def adam(schedule: optax.Schedule, weight_decay: float) -> optax.GradientTransformation:
-    """AdamW. Biases and layer norms do not decay."""
-    return optax.adamw(schedule, weight_decay=weight_decay, mask=_decays)
+def optimizer(
+    kind: Literal["adam", "adamax"], schedule: optax.Schedule, weight_decay: float
+) -> optax.GradientTransformation:
+    """Weight decay is decoupled, and spares biases and scales."""
+    make = optax.adamw if kind == "adam" else optax.adamaxw
+    return make(schedule, weight_decay=weight_decay, mask=_decays)
 
 
 def _decays(params: Params) -> Params:

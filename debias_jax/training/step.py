@@ -1,5 +1,6 @@
 """One training step, as a pure function that runs on every device."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -7,8 +8,13 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PyTree
 
+from debias_jax.losses.domains import importance_loss
 from debias_jax.training import devices
-from debias_jax.training.objective import Batch, Objective, Params, Sums
+from debias_jax.training.objective import Batch, Objective, Params, Sums, Whole
+
+Loss = Callable[..., tuple[Float[Array, ""], Sums]]
+Report = dict[str, Float[Array, ""]]
+"""A step's means and its `gradient_norm`. `loss` is the method's own, with no penalty."""
 
 
 class TrainState(NamedTuple):
@@ -17,46 +23,56 @@ class TrainState(NamedTuple):
     seed: Int[Array, ""]
     """An array, not a constant, so that all seeds share one compiled step."""
     params: Params
-    optimizer: PyTree
+    optimizers: list[PyTree]
+    """A state for each of `updates`."""
 
 
-class StepReport(NamedTuple):
-    loss: Float[Array, ""]
-    """Without the entropy penalty."""
-    penalty: Float[Array, ""]
-    gate: Float[Array, ""]
-    gradient_norm: Float[Array, ""]
+def updates(objective: Objective, params: Params) -> list[tuple[Loss, list[str]]]:
+    """Each update of a step, in order: its loss, and the parts of `params` that it moves."""
+    main = objective.loss, sorted(params.keys() - {"discriminator"})
+    if objective.discriminator is None:
+        return [main]
+    return [main, (objective.discriminator_loss, ["discriminator"])]
+
+
+def initial_state(
+    objective: Objective, optimizer: optax.GradientTransformation, params: Params, seed: Array
+) -> TrainState:
+    states = [optimizer.init(_part(params, names)) for _, names in updates(objective, params)]
+    return TrainState(jnp.int32(0), seed, params, states)
 
 
 def gradients(
-    objective: Objective, params: Params, microbatches: Batch, *, key: Array
-) -> tuple[Params, StepReport]:
-    """The gradient of the whole batch's weighted mean loss, over microbatches and devices.
+    loss: Loss, names: list[str], params: Params, microbatches: Batch, *, key: Array
+) -> tuple[Params, Report]:
+    """The gradient of the whole batch's mean loss in the named parts of `params`.
 
-    Sums are added up and divided once, so the result does not depend on how the batch was cut.
+    Sums over microbatches and devices are divided once, so the result does not depend on how the
+    batch was cut.
     """
+    count, moved = len(microbatches.real), _part(params, names)
 
-    def of_microbatch(index: Array | int) -> tuple[Params, Sums]:
+    def of_part(moved: Params, index: Array | int, whole: Whole) -> tuple[Array, Sums]:
         batch = jax.tree.map(lambda array: array[index], microbatches)
         own_key = jax.random.fold_in(key, devices.own_index() * count + index)
-        return jax.grad(objective.loss, has_aux=True)(params, batch, key=own_key)
+        return loss(params | moved, batch, whole, key=own_key)
 
-    def accumulate(index: Array, totals: tuple[Params, Sums]) -> tuple[Params, Sums]:
-        return optax.tree.add(totals, of_microbatch(index))
-
-    count = len(microbatches.real)
+    differentiate = jax.grad(of_part, has_aux=True)
     if count == 1:
-        totals = of_microbatch(0)
+        totals = differentiate(moved, 0, devices.sum_across)
     else:
-        zeros = optax.tree.zeros_like((params, Sums(*jnp.zeros(len(Sums._fields)))))
-        totals = jax.lax.fori_loop(0, count, accumulate, zeros)
+        # XLA drops this first pass unless a loss asks for the whole batch's sums.
+        whole = devices.sum_across(_add_up(lambda i: of_part(moved, i, lambda own: own)[1], count))
+        totals = _add_up(lambda index: differentiate(moved, index, lambda _: whole), count)
     grads, sums = devices.sum_across(totals)
 
     # When the bias is sure of every answer, reweighting leaves nothing to divide by.
-    scale = 1 / jnp.maximum(sums.weight, 1e-12)
-    gate, norm = sums.gate / sums.examples, scale * optax.tree.norm(grads)
-    report = StepReport(scale * sums.loss, scale * sums.penalty, gate, norm)
-    return optax.tree.scale(scale, grads), report
+    scales = {name: 1 / jnp.maximum(part.weight, 1e-12) for name, part in sums.items()}
+    report = {name: scales[name] * part.total for name, part in sums.items()}
+    if "use" in report:
+        report["importance_loss"] = importance_loss(report.pop("use"))
+    report["gradient_norm"] = scales["loss"] * optax.tree.norm(grads)
+    return optax.tree.scale(scales["loss"], grads), report
 
 
 def train_step(
@@ -66,11 +82,25 @@ def train_step(
     objective: Objective,
     optimizer: optax.GradientTransformation,
     clip_norm: float,
-) -> tuple[TrainState, StepReport]:
+) -> tuple[TrainState, Report]:
+    """Reports on the first update, which is the main model's."""
     key = jax.random.fold_in(jax.random.key(state.seed), state.step)
-    grads, report = gradients(objective, state.params, microbatches, key=key)
-    # One factor, which XLA fuses into the update. optax's clipping makes two more passes.
-    grads = optax.tree.scale(clip_norm / jnp.maximum(report.gradient_norm, clip_norm), grads)
-    updates, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
-    params = optax.apply_updates(state.params, updates)
-    return TrainState(state.step + 1, state.seed, params, optimizer_state), report
+    params, optimizers, reports = state.params, [], []
+    for (loss, names), before in zip(updates(objective, params), state.optimizers, strict=True):
+        grads, report = gradients(loss, names, params, microbatches, key=key)
+        # One factor, which XLA fuses into the update. optax's clipping makes two more passes.
+        grads = optax.tree.scale(clip_norm / jnp.maximum(report["gradient_norm"], clip_norm), grads)
+        changes, after = optimizer.update(grads, before, _part(params, names))
+        params = params | dict(optax.apply_updates(_part(params, names), changes))
+        optimizers.append(after)
+        reports.append(report)
+    return TrainState(state.step + 1, state.seed, params, optimizers), reports[0]
+
+
+def _part(params: Params, names: list[str]) -> Params:
+    return {name: params[name] for name in names}
+
+
+def _add_up(term: Callable[[Array], PyTree], count: int) -> PyTree:
+    zeros = optax.tree.zeros_like(jax.eval_shape(term, jnp.int32(0)))
+    return jax.lax.fori_loop(0, count, lambda i, total: optax.tree.add(total, term(i)), zeros)

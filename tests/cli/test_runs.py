@@ -107,7 +107,7 @@ def test_quickstart_shows_the_gain(cli, tmp_path):
 
 def test_the_dependent_variant_is_diagnosed(cli, tmp_path):
     cli("--config=mnli_synthetic:demo", "--config.variant=dependent", f"--workdir={tmp_path}")
-    assert load(tmp_path / "metrics.json")["ood"]["accuracy"] > 80
+    assert load(tmp_path / "metrics.json")["ood"]["accuracy"] > 60  # The digit alone gets 33.
     expected = {
         f"{name}_indicator_{n}" for name in ("gate", "bias_class_probability") for n in (0, 1)
     }

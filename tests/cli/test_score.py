@@ -40,6 +40,12 @@ HANS_CELLS = [
             },
         ),
         (
+            "triviaqa",
+            "triviaqa_cp:small",
+            "triviaqa-dev-generated.json.gz",
+            {"exact_match": 64.093245, "f1": 81.495303},
+        ),
+        (
             "hans",
             "hans:test",
             "hans-bert.txt",
@@ -52,6 +58,15 @@ def test_the_official_figures_are_reproduced(cli, data_dir, metric, gold, predic
     flags = f"--metric={metric}", f"--gold={gold}", f"--data_dir={data_dir}"
     _, output, _ = cli("score", *flags, f"--predictions={data_dir}/predictions/{predictions}")
     assert {name: round(value, 6) for name, value in json.loads(output).items()} == expected
+
+
+@pytest.mark.data
+def test_the_official_vqa_figures_are_reproduced(cli, data_dir):
+    gold = f"--gold={data_dir}/vqa/valid_annotations.json.gz"
+    predictions = f"--predictions={data_dir}/predictions/vqa-valid-generated.json.gz"
+    figures = json.loads(cli("score", "--metric=vqa", gold, predictions)[1])
+    expected = {"accuracy": 62.4284, "yes/no": 65.0899, "number": 66.3942, "other": 56.0902}
+    assert {name: round(value, 4) for name, value in figures.items()} == expected
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def cache_dir(tmp_path, monkeypatch):
 
 def offer(monkeypatch, server, replies, sha256=None):
     server.replies = list(replies)
-    entry = Entry(Download(server.url + "/set", "set.json", sha256), "sets", ("set.json",))
+    entry = Entry(Download(server.url + "/set", "set.json", sha256), ("sets",), ("set.json",))
     monkeypatch.setitem(CATALOGUE, "test:set", entry)
 
 
@@ -52,6 +52,7 @@ def test_a_download_is_retried_checked_and_then_reused(monkeypatch, server):
         ([(403, b"no", None)], None, "answered 403"),
         ([(500, b"no", None)] * 3, None, "answered 500"),
         ([GOOD], "0" * 64, "SHA-256"),
+        ([GOOD], "0" * 32, "MD5"),
     ],
 )
 def test_a_bad_download_leaves_nothing(monkeypatch, server, cache_dir, replies, sha256, cause):

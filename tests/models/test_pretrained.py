@@ -10,8 +10,9 @@ from safetensors.numpy import save_file
 
 from debias_jax.data import hub
 from debias_jax.errors import UserError
+from debias_jax.models.heads import TransformerClassifier
 from debias_jax.models.pretrained import convert_weights, encoder_config, weight_names
-from debias_jax.models.transformer import Encoder, EncoderConfig, TransformerClassifier
+from debias_jax.models.transformer import Encoder, EncoderConfig
 from debias_jax.tasks.piece_features import PieceFeaturizer
 
 CONFIG = EncoderConfig("bert", 9, 16, 2, layers=1, width=4, heads=2, inner_width=6)
@@ -24,7 +25,7 @@ PAIRS = [
 
 def checkpoint():
     random = np.random.default_rng(0)
-    names = weight_names(CONFIG, pooler=True)
+    names = weight_names(CONFIG)
     return {name: random.normal(size=shape).astype(np.float32) for _, name, shape in names}
 
 
@@ -65,7 +66,7 @@ def test_a_folder_loads_without_the_hub(folder):
     shapes = jax.eval_shape(
         TransformerClassifier(Encoder(CONFIG), 3).init, jax.random.key(0), inputs
     )
-    del shapes["params"]["output"]
+    del shapes["params"]["output"], shapes["params"]["pooler"]
     params = convert_weights(hub.load_weights(folder), CONFIG, "x")
     chex.assert_trees_all_equal_shapes(params, shapes["params"])
 
@@ -116,7 +117,7 @@ def test_states_and_gradients_match_pytorch(name):
     assert batch["input_ids"].tolist() == inputs.ids.tolist()
     assert np.abs(states - expected.detach().numpy())[inputs.mask].max() < 1e-4
     grads, parameters = flatten_dict({"encoder": grads}, sep="/"), dict(model.named_parameters())
-    for ours, theirs, _ in weight_names(config, pooler=False):
+    for ours, theirs, _ in weight_names(config):
         if not ours.endswith("key/bias"):  # Its true gradient is zero, so both sides hold rounding.
             wanted = parameters[theirs].grad.numpy()
             error = np.asarray(grads[ours]) - (wanted.T if ours.endswith("kernel") else wanted)

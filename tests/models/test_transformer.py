@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from debias_jax.models import transformer
-from debias_jax.models.transformer import Encoder, EncoderConfig, PieceInputs, TransformerClassifier
+from debias_jax.models.heads import TransformerClassifier
+from debias_jax.models.transformer import Encoder, EncoderConfig, PieceInputs
 
 CONFIG = EncoderConfig("bert", 20, 16, 2, layers=2, width=8, heads=2, inner_width=12)
 RANDOM = np.random.default_rng(0)

@@ -26,10 +26,13 @@ def test_gold_tokens_decode_to_the_answer(answer):
         QAExample("a", "What?", passage, (Answer(answer, passage.index(answer)),)),
         QAExample("b", "", ""),
     ]
-    encoded = SpanTask().encode(examples, WordFeaturizer(GeneratedVectors(2), 4), None)
+    encoded = SpanTask().encode(examples, WordFeaturizer(GeneratedVectors(2), 4))
     _, targets = encoded.collate(np.arange(2), encoded.extent(np.arange(2)))
     assert targets.gold.sum(axis=2).tolist() == [[1, 1], [0, 0]]
-    assert SpanTask().decode(examples, encoded, 1.0 * targets.gold) == {"a": answer, "b": ""}
+    assert SpanTask().decode(examples, encoded, {"log_probs": 1.0 * targets.gold}) == {
+        "a": answer,
+        "b": "",
+    }
 
 
 def test_the_bias_is_scored_by_its_top_sentence():

@@ -1,7 +1,11 @@
 """The loop, the checkpoints and prediction, on a model small enough to compile at once."""
 
-import contextlib
 import dataclasses
+import json
+import resource
+import signal
+import struct
+from pathlib import Path
 
 import chex
 import flax.linen as nn
@@ -9,19 +13,21 @@ import jax
 import numpy as np
 import optax
 import pytest
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.record_writer import RecordWriter
 
-from debias_jax.errors import UserError
+from debias_jax.errors import Stopped, UserError
 from debias_jax.losses.methods import METHODS, Targets
 from debias_jax.models.dropout import Dropout
 from debias_jax.models.outputs import ModelOutput
 from debias_jax.training.checkpoints import Checkpoints
 from debias_jax.training.devices import Devices
+from debias_jax.training.history import History
 from debias_jax.training.inference import Predictor
 from debias_jax.training.loop import Trainer
 from debias_jax.training.monitor import Monitor
 from debias_jax.training.objective import Objective
 from debias_jax.training.ordering import TrainingOrder
-from debias_jax.training.step import StepReport
 
 
 class Bag(nn.Module):
@@ -45,7 +51,7 @@ class Points:
         tokens = np.zeros((len(rows), *shape, 3), np.float32)
         tokens[:, 0] = self.values[rows]
         gold = (self.values[rows, :1] > 0) == np.array([False, True])
-        return tokens, Targets(gold, np.zeros(gold.shape, np.float32), np.ones_like(gold))
+        return tokens, Targets(gold, (np.zeros(gold.shape, np.float32),), np.ones_like(gold))
 
 
 OBJECTIVE = Objective(Bag(), METHODS["learned_mixin_h"], 0.1)
@@ -61,16 +67,17 @@ def make_trainer(data=None, devices=2):
 
 def train(trainer, folder, on_checkpoint=lambda params: None):
     with Checkpoints(folder / "checkpoints") as checkpoints:
-        resumed = checkpoints.latest_step is not None
-        state = (
-            checkpoints.restore(trainer.abstract_state) if resumed else trainer.initial_state(0, {})
+        state = checkpoints.restore(trainer.abstract_state) or trainer.initial_state(0, {})
+        history = History(folder / "curves.json", folder / "events", start=int(state.step))
+        monitor = Monitor(history, start=int(state.step), log_every=2)
+        state = trainer.run(
+            state, checkpoints, monitor, checkpoint_every=3, on_checkpoint=on_checkpoint
         )
-        monitor = Monitor(folder / "events", start=int(state.step), log_every=2, gated=True)
-        with contextlib.closing(monitor):
-            state = trainer.run(
-                state, checkpoints, monitor, checkpoint_every=3, on_checkpoint=on_checkpoint
-            )
     return jax.device_get(state)
+
+
+def saved_steps(folder):
+    return sorted(path.name for path in (folder / "checkpoints").iterdir())
 
 
 def interrupt(params):
@@ -100,7 +107,7 @@ def test_a_non_finite_loss_names_its_step_and_keeps_the_last_good_checkpoint(tmp
     with pytest.raises(UserError, match="stopped at step 6: the loss is nan"):
         train(trainer, tmp_path)
     with Checkpoints(tmp_path / "checkpoints", read_only=True) as checkpoints:
-        assert checkpoints.latest_step == 3
+        assert saved_steps(tmp_path) == ["3"]
         chex.assert_tree_all_finite(checkpoints.params())
 
 
@@ -108,9 +115,9 @@ def test_each_shape_is_traced_once(tmp_path):
     traced = []
 
     class Counted(Objective):
-        def loss(self, params, batch, *, key):
+        def loss(self, params, batch, whole, *, key):
             traced.append(batch.inputs.shape)
-            return super().loss(params, batch, key=key)
+            return super().loss(params, batch, whole, key=key)
 
     trainer = dataclasses.replace(make_trainer(), objective=Counted(Bag(), METHODS["none"]))
     trainer.batcher.buckets.shapes[:] = [(4,), (9,)]
@@ -122,7 +129,7 @@ def test_each_shape_is_traced_once(tmp_path):
 def test_prediction_returns_every_row_once_and_in_order(devices, batch_size):
     data = Points()
     params = OBJECTIVE.init(data.values[:, None], key=jax.random.key(0))
-    outputs = Predictor(OBJECTIVE, Devices(devices), batch_size, 2)(params, data)
+    outputs = Predictor(OBJECTIVE.predict, Devices(devices), batch_size, 2)(params, data)
     expected = jax.nn.log_softmax(
         Bag().apply({"params": params["model"]}, data.values[:, None]).logits
     )
@@ -132,10 +139,74 @@ def test_prediction_returns_every_row_once_and_in_order(devices, batch_size):
 
 @pytest.mark.parametrize(("gate", "warnings"), [(0.001, 1), (0.5, 0)])
 def test_the_gate_is_logged_and_its_collapse_is_reported_once(tmp_path, caplog, gate, warnings):
-    with contextlib.closing(Monitor(tmp_path, start=0, log_every=2, gated=True)) as monitor:
-        for _ in range(6):
-            monitor.add(StepReport(1.0, 0.5, gate, 1.0))
-        monitor.catch_up()
+    history = History(tmp_path / "curves.json", tmp_path / "events", start=0)
+    monitor = Monitor(history, start=0, log_every=2)
+    for _ in range(6):
+        monitor.add({"loss": 1.0, "penalty": 0.5, "gate": gate, "gradient_norm": 1.0})
+    monitor.catch_up()
     assert caplog.text.count("gate has collapsed") == warnings
-    events = next(tmp_path.iterdir()).read_bytes()
-    assert events.count(b"train/gate") == events.count(b"train/penalty") == 3
+    curves = json.loads((tmp_path / "curves.json").read_text())
+    assert curves["train/gate"] == [[2, gate], [4, gate], [6, gate]]
+
+    # tensorboardX's own writer frames the same events in the same way.
+    written = rest = next((tmp_path / "events").iterdir()).read_bytes()
+    writer, tags = RecordWriter(str(tmp_path / "again")), []
+    while rest:
+        (size,) = struct.unpack("<Q", rest[:8])
+        writer.write(rest[12 : 12 + size])
+        tags += [value.tag for value in Event.FromString(rest[12 : 12 + size]).summary.value]
+        rest = rest[16 + size :]
+    writer.close()
+    assert (tmp_path / "again").read_bytes() == written
+    assert tags.count("train/penalty") == 3
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_saves_the_next_step_and_stops(tmp_path, number):
+    with pytest.raises(Stopped) as stop:
+        train(make_trainer(), tmp_path, lambda params: signal.raise_signal(number))
+    assert stop.value.signal == number
+    assert saved_steps(tmp_path) == ["3", "4"]
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def flip_bits(path):
+    content = bytearray(path.read_bytes())
+    content[10:-10:7] = bytes(byte ^ 4 for byte in content[10:-10:7])
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("damage", [cut_short, flip_bits, Path.unlink])
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, caplog, damage):
+    trainer = make_trainer()
+    whole = train(trainer, tmp_path)
+    for path in (tmp_path / "checkpoints/10/params").glob("**/d/*"):
+        damage(path)
+    chex.assert_trees_all_equal(train(trainer, tmp_path), whole)
+    assert caplog.text.count("10 is damaged") == 1
+    chex.assert_trees_all_equal(train(trainer, tmp_path), whole)
+    assert caplog.text.count("is damaged") == 1
+
+
+def test_a_full_disk_is_explained_and_loses_nothing(tmp_path):
+    trainer, limits = make_trainer(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(KeyboardInterrupt):
+        train(trainer, tmp_path, interrupt)
+    with Checkpoints(tmp_path / "checkpoints") as checkpoints:
+        state = checkpoints.restore(trainer.abstract_state)
+    large = state._replace(
+        step=np.int32(4), params={"noise": np.random.default_rng(0).random(10**6)}
+    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4_000_000, limits[1]))
+    try:
+        with (
+            pytest.raises(UserError, match="could not be written"),
+            Checkpoints(tmp_path / "checkpoints") as checkpoints,
+        ):
+            checkpoints.save(large)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    chex.assert_trees_all_equal(train(trainer, tmp_path), train(trainer, tmp_path / "whole"))

@@ -19,7 +19,7 @@ from debias_jax.tasks.word_features import WordFeaturizer
 from debias_jax.training.batching import Batcher
 from debias_jax.training.devices import Devices
 from debias_jax.training.objective import Objective
-from debias_jax.training.step import TrainState, gradients, train_step
+from debias_jax.training.step import gradients, initial_state, train_step
 
 LENGTHS = [9, 2, 5, 12, 3]
 """On four devices, the shards hold 2, 2, 1 and 0 real rows, of unequal lengths."""
@@ -40,7 +40,7 @@ def data():
     ]
     bias = np.random.default_rng(0).normal(0, 2, (sum(LENGTHS), 2)).astype(np.float32)
     featurizer = WordFeaturizer(GeneratedVectors(4), 5)
-    return SpanTask().encode(examples, featurizer, Ragged.from_lengths(bias, LENGTHS))
+    return SpanTask().encode(examples, featurizer, [Ragged.from_lengths(bias, LENGTHS)])
 
 
 def batch(data, *layout):
@@ -59,9 +59,11 @@ def differentiate(data, params):
     def run(method, devices, accumulation=1, dtype="float32"):
         objective = Objective(MODEL, METHODS[method], 0.5, dtype)
         mapped = Devices(devices).map_step(
-            functools.partial(gradients, objective, key=jax.random.key(0))
+            functools.partial(gradients, objective.loss, list(params), key=jax.random.key(0))
         )
-        return jax.device_get(mapped(params, batch(data, devices, accumulation)))
+        taught = data.with_teacher([np.full((2, n), -np.log(n)) for n in LENGTHS])
+        rows = taught if objective.method.taught else data
+        return jax.device_get(mapped(params, batch(rows, devices, accumulation)))
 
     return run
 
@@ -83,10 +85,10 @@ def test_accumulation_gives_the_whole_batch_gradient(differentiate):
 def test_reweighting_is_the_weighted_mean_over_the_whole_batch(differentiate, data, params):
     whole = batch(data)
     log_probs = jax.jit(Objective(MODEL, METHODS["none"]).predict)(params, whole)["log_probs"]
-    gold, bias, where = whole.targets
+    gold, (bias,), where, *_ = whole.targets
     weights = 1 - np.asarray(jax.nn.softmax(bias, where=where))[gold]
     expected = np.average(-log_probs[gold], weights=weights)
-    assert differentiate("reweight", 4)[1].loss == pytest.approx(expected, rel=1e-5)
+    assert differentiate("reweight", 4)[1]["loss"] == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_gradient_reaches_every_parameter_and_the_gate(differentiate):
@@ -100,9 +102,9 @@ def test_the_gradient_reaches_every_parameter_and_the_gate(differentiate):
 def test_bfloat16_is_close_to_float32_and_keeps_float32_gradients(differentiate):
     grads, report = differentiate("learned_mixin_h", 1, 1, "bfloat16")
     exact_grads, exact = differentiate("learned_mixin_h", 1)
-    assert report.loss != exact.loss
-    assert report.loss == pytest.approx(exact.loss, rel=0.02)
-    assert optax.tree.norm(optax.tree.sub(grads, exact_grads)) < 0.1 * exact.gradient_norm
+    assert report["loss"] != exact["loss"]
+    assert report["loss"] == pytest.approx(exact["loss"], rel=0.02)
+    assert optax.tree.norm(optax.tree.sub(grads, exact_grads)) < 0.1 * exact["gradient_norm"]
     chex.assert_trees_all_equal_dtypes(grads, exact_grads)
 
 
@@ -111,15 +113,13 @@ def test_a_step_clips_as_optax_does_and_donates_its_state(differentiate, data, p
     objective = Objective(MODEL, METHODS["learned_mixin_h"], 0.5)
     step = functools.partial(train_step, objective=objective, optimizer=optimizer, clip_norm=0.01)
     copies = jax.tree.map(jnp.array, params)
-    state = devices.replicate(
-        TrainState(jnp.int32(0), jnp.int32(0), copies, optimizer.init(params))
-    )
+    state = devices.replicate(initial_state(objective, optimizer, copies, jnp.int32(0)))
     after, report = devices.map_step(step)(state, batch(data, 1, 1))
 
     clipped, _ = optax.clip_by_global_norm(0.01).update(
         differentiate("learned_mixin_h", 1)[0], None
     )
-    assert report.gradient_norm > 0.01
+    assert report["gradient_norm"] > 0.01
     assert after.step == 1
     chex.assert_trees_all_close(after.params, optax.tree.sub(params, clipped), atol=1e-6)
     assert all(leaf.is_deleted() for leaf in jax.tree.leaves(state.params))

@@ -1,20 +1,49 @@
-"""What the three entailment configs share: each model's settings, at each size.
+"""What several configs share: each model's settings, at each size.
 
-The training settings follow `config.model`, so `--config.model=...` swaps them too.
+For entailment, the training settings follow `config.model`, so `--config.model=...` swaps them too.
 """
 
 from ml_collections import ConfigDict, FieldReference
 
 from debias_jax.config import follow
 
-_TWO_LAYER_BERT = "google/bert_uncased_L-2_H-128_A-2"
+TWO_LAYER_BERT = "google/bert_uncased_L-2_H-128_A-2"
+
+NARROW_READER: dict[str, object] = {
+    "words.vectors": "hub:sentence-transformers/all-MiniLM-L6-v2",
+    "words.char_filters": 24,
+    "words.max_chars": 10,
+    "words.match_flag": True,
+    "bidaf.lstm_width": 48,
+    "bidaf.dense_width": 96,
+    "bidaf.dropout": 0.1,
+    "bidaf.connections": "residual",
+    "train.steps": None,
+    "train.batch_size": 32,
+    "train.learning_rate": 4e-3,
+    "train.schedule": "linear",
+    "train.warmup": 0.03,
+    "runtime.max_shapes": 8,
+}
+TINY_READER = NARROW_READER | {
+    "words.vectors": "generated:vectors:32",
+    "words.char_filters": 8,
+    "words.max_chars": 8,
+    "bidaf.lstm_width": 16,
+    "bidaf.dense_width": 32,
+    "bidaf.dropout": 0.05,
+    "transformer.encoder": "generated:encoder",
+    "helpers.sentence_encoder": "generated:vectors:32",
+    "train.epochs": 4,
+    "train.learning_rate": 1e-2,
+}
 
 
 def _by_model(config: ConfigDict, coattention: object, transformer: object) -> FieldReference:
     return follow(config, "model", coattention=coattention, transformer=transformer)
 
 
-def set_models(config: ConfigDict) -> None:
+def set_entailment_models(config: ConfigDict) -> None:
     """The paper's settings: appendix B for co-attention, and BERT's own for BERT."""
     config.words = {"vectors": "fasttext:crawl"}
     config.coattention = {"lstm_width": 200, "dense_width": 50}
@@ -31,16 +60,16 @@ def set_models(config: ConfigDict) -> None:
     }
 
 
-def small(config: ConfigDict) -> dict[str, object]:
+def entailment_small(config: ConfigDict) -> dict[str, object]:
     return {
-        "words.vectors": f"hub:{_TWO_LAYER_BERT}",
+        "words.vectors": f"hub:{TWO_LAYER_BERT}",
         "words.char_filters": 24,
         "words.max_chars": 10,
         "words.match_flag": True,
         "coattention.lstm_width": 48,
         "coattention.dropout": 0.1,
         "coattention.recurrent_dropout": 0.1,
-        "transformer.encoder": _TWO_LAYER_BERT,
+        "transformer.encoder": TWO_LAYER_BERT,
         "train.max_examples": 57_032,
         "train.holdout": 3_000,
         "train.steps": None,
@@ -52,7 +81,7 @@ def small(config: ConfigDict) -> dict[str, object]:
     }
 
 
-def demo(config: ConfigDict) -> dict[str, object]:
+def entailment_demo(config: ConfigDict) -> dict[str, object]:
     splits = [split for split in config.data if split != "ood"]
     return {f"data.{split}": f"generated:entailment:{split}" for split in splits} | {
         "words.vectors": "generated:vectors:32",

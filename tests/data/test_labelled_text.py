@@ -6,7 +6,8 @@ from pyarrow import parquet
 
 from debias_jax.data.files import DataFile
 from debias_jax.data.loading import read_split
-from debias_jax.data.tables import read_records, write_records
+from debias_jax.data.table_output import write_records
+from debias_jax.data.tables import read_records
 from debias_jax.errors import UserError
 
 ROWS = [
@@ -84,7 +85,7 @@ def test_every_layout_gives_the_same_examples(tmp_path, caplog, write):
     assert "1 row(s) with no gold label dropped" in caplog.text
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".json", ".parquet"])
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx"])
 def test_what_is_written_reads_back(tmp_path, suffix):
     records = [{"premise": p, "hypothesis": h, "label": label} for p, h, label in ROWS]
     write_records(tmp_path / f"out{suffix}", records)
@@ -102,9 +103,8 @@ def test_text_cannot_become_a_formula(tmp_path):
         ("sentence1\tsentence2\tlabel1\na\tb\tneutral", "no label column.*label1"),
         ("first,second,label\na,b,c", "no text column.*first, second"),
         ("text\tlabel\na\tb\tc", "line 2: 3 cells under 2"),
-        ("text,label\na,", "row 1: the label is empty"),
         ('text,label\n"a,b\nc,d', "broken CSV"),
-        ('{"text": "a", "label": "b"}\n{"text": null, "label": "b"}', "row 2: text has no text"),
+        ('{"text": "a", "label": "b"}\n{"text": [1], "label": "b"}', "row 2: text holds a list"),
         ('{"text": "a", "label": "b"}\n{"text": ', "line 2, column 10: broken JSON"),
         ("", "no usable examples"),
     ],

@@ -1,0 +1,43 @@
+"""The bottom-up top-down model on VQA-CP v2 (Clark et al. 2019, section 5.2 and table 3).
+
+No preset: the paper's settings. Its published accuracy is 52.05.
+:small     A narrow model on easy-vqa, re-split with changed priors.
+:demo      Generated data and no network. Under a minute.
+
+docs/changing_priors.md has more.
+"""
+
+from ml_collections import ConfigDict
+
+from debias_jax.config import with_preset
+
+SPLITS = ("train", "dev", "ood")
+
+SMALL = {f"data.{split}": f"changed_priors:{split}:easy_vqa:questions" for split in SPLITS} | {
+    "vqa.features": "easy_vqa:images",
+    "vqa.width": 64,
+    "words.vectors": "generated:vectors:32",
+    "train.batch_size": 128,
+    "train.epochs": 15,
+}
+DEMO = {f"data.{split}": f"changed_priors:{split}:generated:scenes:all" for split in SPLITS} | {
+    "vqa.features": "generated:regions",
+    "vqa.width": 32,
+    "words.vectors": "generated:vectors:16",
+    "train.batch_size": 64,
+    "train.epochs": 6,
+    "train.learning_rate": 1e-2,
+}
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = ConfigDict({"name": "vqa_cp", "task": "vqa", "model": "updown", "seed": 0})
+    config.method = "learned_mixin_h"
+    config.bias = "question_type"
+    config.entropy_weight = 0.36
+    config.data = {"train": "vqa_cp:train", "dev": None, "ood": "vqa_cp:test"}
+    config.words = {"vectors": "glove:6b"}
+    config.vqa = {"features": "bottom_up:trainval", "width": 1024, "min_answer_count": 9}
+    config.train = {"epochs": 15, "batch_size": 512, "clip_norm": 0.25}
+    config.train.update(optimizer="adamax", learning_rate=2e-3, schedule="constant")
+    return with_preset(config, preset, small=SMALL, demo=DEMO)

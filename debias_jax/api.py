@@ -1,0 +1,140 @@
+"""The commands for your own data, as functions. Each imports what it needs when it is called."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from debias_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from debias_jax.data.labelled_text import Columns
+    from debias_jax.experiments.trained import TrainedModel
+
+Location = str | Path
+Inputs = Sequence[str | tuple[str, str]]
+
+
+def audit(
+    train: Location,
+    *,
+    workdir: Location,
+    text: str | Sequence[str] = (),
+    label: str | None = None,
+    id: str | None = None,
+    run: Location | None = None,
+) -> dict[str, Any]:
+    """Looks for shortcuts in a file, and returns what it writes to `workdir/audit.json`.
+
+    Args:
+        train: A table, or without `text` and `label`, a SQuAD or MRQA file.
+        text: The name of the text column, or of two.
+        run: A trained run, to be scored where each shortcut is right and where it is wrong.
+    """
+    from debias_jax.data.files import folder_at
+    from debias_jax.experiments.run_folder import RunFolder
+    from debias_jax.workflows import auditing
+
+    trained = RunFolder(folder_at(run)) if run else None
+    return auditing.audit(str(train), _columns(text, label, id), folder_at(workdir), trained, None)
+
+
+def fit(
+    train: Location,
+    *,
+    workdir: Location,
+    text: str | Sequence[str] = (),
+    label: str | None = None,
+    id: str | None = None,
+    shortcuts: str | Sequence[str] = (),
+    dev: Location | None = None,
+    test: Location | None = None,
+    tune: bool = False,
+    max_drop: float | None = None,
+    config: Mapping[str, object] | None = None,
+) -> dict[str, dict[str, float]]:
+    """Trains a model that does not lean on the shortcuts, and returns its scores by split.
+
+    Args:
+        shortcuts: Specs as `audit` gives them, such as `column:source`.
+        tune: Chooses the method and the entropy weight on held-out training rows.
+        max_drop: The points of overall held-out score that the choice may give up.
+        config: Overrides by dotted key, such as `{"train.epochs": 5}`.
+    """
+    from debias_jax.data.files import folder_at
+    from debias_jax.experiments.run_folder import RunFolder
+    from debias_jax.workflows import fitting
+
+    files = {"train": train, "dev": dev, "test": test}
+    fitting.fit(
+        {name: str(file) for name, file in files.items() if file},
+        _columns(text, label, id),
+        _as_tuple(shortcuts),
+        folder_at(workdir),
+        overrides=config or {},
+        tune=tune,
+        max_drop=max_drop,
+    )
+    return RunFolder(folder_at(workdir)).metrics()
+
+
+def load(folder: Location) -> "Model":
+    """The main model of a run's folder or of an export."""
+    from debias_jax.experiments import exports
+
+    return Model(exports.load(str(folder)))
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Model:
+    """A main model, from `load`. An input is a text, or a pair such as question and passage."""
+
+    _trained: "TrainedModel"
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self._trained.task.labels
+
+    def predict(self, inputs: Inputs) -> list[str]:
+        """A label or an answer for each input."""
+        if self._trained.settings.task == "spans":
+            return list(self._run(inputs).values()) if len(inputs) else []
+        return [max(row, key=row.__getitem__) for row in self.probabilities(inputs)]
+
+    def probabilities(self, inputs: Inputs) -> list[dict[str, float]]:
+        """A classifier's probability of each label, for each input."""
+        if self._trained.settings.task != "classification":
+            raise UserError(
+                "Only a classifier has probabilities. Use predict, or for images the command."
+            )
+        rows = self._run(inputs).tolist() if len(inputs) else []
+        return [dict(zip(self.labels, row, strict=True)) for row in rows]
+
+    def export(self, output: Location) -> None:
+        """Writes the model alone, for `load` and, if it has a plain head, for `transformers`."""
+        from debias_jax.data.files import local_path
+        from debias_jax.experiments import exports
+
+        exports.export(self._trained, local_path(output))
+
+    def _run(self, inputs: Inputs) -> Any:
+        from debias_jax.data.examples import QAExample, Split, TextExample
+
+        rows, count = list(map(_as_tuple, inputs)), self._trained.task.texts
+        if isinstance(inputs, str) or any(len(row) != count for row in rows):
+            raise UserError(f"Give a list of {'pairs of texts' if count == 2 else 'texts'}.")
+        if self._trained.settings.task == "spans":
+            questions = [QAExample(str(n), first, second) for n, (first, second) in enumerate(rows)]
+            return self._trained.predict(Split("inputs", questions))
+        texts = [TextExample(str(n), row) for n, row in enumerate(rows)]
+        return self._trained.predict(Split("inputs", texts))
+
+
+def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _columns(text: str | Sequence[str], label: str | None, id: str | None) -> "Columns":
+    from debias_jax.data.labelled_text import Columns
+
+    return Columns(_as_tuple(text), label, id)

@@ -1,0 +1,39 @@
+"""Shortcut specs, as `audit` prints them and `fit` takes them: `KIND` or `KIND:ARGUMENT`."""
+
+import re
+
+from debias_jax.errors import suggest
+
+_NEEDS_ARGUMENT = {
+    "column": "NAME",
+    "field": "NAME",
+    "tokens": "A,B",
+    "regex": "PATTERN",
+    "file": "PATH",
+}
+_TAKES_A_FIELD = ("first_token", "last_token", "length", "negation")
+KINDS = {
+    "classification": (*_NEEDS_ARGUMENT, *_TAKES_A_FIELD, "overlap", "weak"),
+    "spans": ("position", "tfidf", "tfidf_filtered", "ner"),
+    "vqa": (),
+}
+
+
+def split(spec: str) -> tuple[str, str]:
+    kind, _, argument = spec.partition(":")
+    return kind, argument
+
+
+def check(spec: str, task: str) -> None:
+    kind, argument = split(spec)
+    if kind not in KINDS[task]:
+        raise ValueError(f"the shortcut {spec} is not known. {suggest(kind, KINDS[task])}")
+    if kind in _NEEDS_ARGUMENT and not argument:
+        raise ValueError(f"write the shortcut {kind} as {kind}:{_NEEDS_ARGUMENT[kind]}")
+    if argument and kind not in (*_NEEDS_ARGUMENT, *_TAKES_A_FIELD):
+        raise ValueError(f"write the shortcut {spec} as {kind} alone")
+    if kind == "regex":
+        try:
+            re.compile(argument)
+        except re.error as error:
+            raise ValueError(f"{spec} is not a regular expression ({error})") from error

@@ -1,0 +1,106 @@
+"""Images' region features in a memory-mapped file, converted once and a row at a time."""
+
+import base64
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from debias_jax.data import cache, easy_vqa, generated, sources
+from debias_jax.data.examples import VisualExample, list_some
+from debias_jax.data.files import DataFile, digest, write_json
+from debias_jax.errors import UserError
+from debias_jax.progress import progress_bar
+
+Images = Iterator[tuple[str, Callable[[], np.ndarray]]]
+"""Each image's id, and what decodes its `[regions, features]`, so that it can be skipped."""
+
+_FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class RegionStore:
+    source: str
+    rows: dict[str, int]
+    features: np.ndarray
+    """`[images, regions, features]`."""
+
+    def find(self, examples: Sequence[VisualExample]) -> np.ndarray:
+        """The row of each question's image."""
+        if lost := [
+            f"image {e.image} of question {e.id}" for e in examples if e.image not in self.rows
+        ]:
+            raise UserError(
+                f"{self.source} has no features for {len(lost):,} question(s): {list_some(lost)}. "
+                "Set vqa.features to a file that has their images."
+            )
+        return np.array([self.rows[example.image] for example in examples])
+
+
+def load(source: str, data_dir: Path | None) -> RegionStore:
+    """`source` is a bottom-up TSV file, `easy_vqa:images` or `generated:regions`."""
+    content: object = source
+    if source in (easy_vqa.IMAGES, generated.REGIONS):
+        images = easy_vqa.images() if source == easy_vqa.IMAGES else generated.images()
+    else:
+        file = sources.locate(source, data_dir, like="bottom_up:trainval")
+        content, images = file.stamp(), _tsv_images(file)
+    folder = cache.cache_dir() / "regions" / digest([_FORMAT_VERSION, content])[:32]
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not (folder / "index.json").is_file():
+            convert(images, folder, source)
+    index = DataFile(folder / "index.json").read_json()
+    features = np.memmap(folder / "features", "<f4", "r", shape=tuple(index["shape"]))
+    return RegionStore(source, {key: row for row, key in enumerate(index["images"])}, features)
+
+
+def convert(images: Images, folder: Path, source: str) -> None:
+    """Appends to what an interrupted conversion left. `index.json` is written last."""
+    first = next(images, None)
+    if first is None:
+        raise UserError(f"{source}: it has no images. Check the file.")
+    shape, ids = first[1]().shape, []
+    row_bytes = 4 * int(np.prod(shape))
+    with (
+        (folder / "features").open("ab") as stream,
+        progress_bar("Converting", None, "images") as show,
+    ):
+        done = stream.tell() // row_bytes
+        stream.truncate(done * row_bytes)
+        for row, (key, decode) in enumerate(itertools.chain([first], images)):
+            ids.append(key)
+            if row >= done:
+                features = decode()
+                if features.shape != shape:
+                    raise UserError(
+                        f"{source}: image {key} has features of shape {features.shape}, and the "
+                        f"first has {shape}. Use the files with 36 regions for each image."
+                    )
+                stream.write(features.astype("<f4").tobytes())
+            show(row + 1, "")
+    write_json(folder / "index.json", {"shape": [len(ids), *shape], "images": ids}, indent=None)
+
+
+def _tsv_images(file: DataFile) -> Images:
+    """The columns are the image's id, width and height, the box count, the boxes and features."""
+
+    def decode(number: int, line: bytes) -> np.ndarray:
+        try:
+            _, _, _, boxes, _, features = line.rstrip(b"\r\n").split(b"\t")
+            return np.frombuffer(base64.b64decode(features), "<f4").reshape(int(boxes), -1)
+        except ValueError as error:
+            raise UserError(
+                f"{file}, line {number}: it is not a whole row of bottom-up features ({error}). "
+                "Get the file again."
+            ) from error
+
+    with file.open_bytes() as lines:
+        for number, line in enumerate(lines, 1):
+            if not line.isspace():
+                key = line[: line.find(b"\t")].decode(errors="replace")
+                yield key, functools.partial(decode, number, line)

@@ -1,0 +1,68 @@
+"""The models that stand on the transformer encoder."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from debias_jax.models.dropout import Dropout
+from debias_jax.models.experts import Experts
+from debias_jax.models.outputs import ModelOutput, States
+from debias_jax.models.transformer import Encoder, PieceInputs, linear
+
+
+class TransformerClassifier(nn.Module):
+    """The head that `transformers` puts on each family."""
+
+    encoder: Encoder
+    classes: int
+
+    @nn.compact
+    def __call__(self, inputs: PieceInputs) -> ModelOutput:
+        config = self.encoder.config
+        hidden = linear(config.width, name="pooler")(self.encoder(inputs)[:, 0])
+        hidden = jnp.tanh(hidden) if config.family == "bert" else nn.relu(hidden)
+        logits = linear(self.classes, name="output")(Dropout(config.head_dropout)(hidden))
+        return ModelOutput(logits, hidden)
+
+
+class TransformerReader(nn.Module):
+    """From a window of question and passage to start and end logits, `[batch, 2, tokens]`."""
+
+    encoder: Encoder
+    router: nn.Module | None = None
+    """A gating network, which puts a mixture of experts before the output layer."""
+
+    @nn.compact
+    def __call__(self, inputs: PieceInputs) -> ModelOutput:
+        config, mask = self.encoder.config, jnp.asarray(inputs.mask)
+        states = mixed = self.encoder(inputs)
+        expert_logits = None
+        if self.router is not None:
+            expert_logits = self.router(States(states, mask))
+            mixed = Experts(name="experts")(states, nn.softmax(expert_logits))
+        if config.family == "distilbert":
+            mixed = Dropout(config.dropout)(mixed)
+        logits = linear(2, name="output")(mixed).swapaxes(1, 2)
+        texts = tuple(States(states, mask & (inputs.segments == text)) for text in (0, 1))
+        return ModelOutput(logits, texts, states[:, 0], expert_logits)
+
+
+class TokenTagger(nn.Module):
+    """Logits for each token's tag."""
+
+    encoder: Encoder
+    tags: int
+
+    @nn.compact
+    def __call__(self, inputs: PieceInputs) -> Float[Array, "batch tokens tags"]:
+        return linear(self.tags, name="output")(self.encoder(inputs))
+
+
+class SentenceEmbedder(nn.Module):
+    """Sentence-BERT (Reimers and Gurevych 2019): the mean real state, at unit length."""
+
+    encoder: Encoder
+
+    def __call__(self, inputs: PieceInputs) -> Float[Array, "batch width"]:
+        total = jnp.sum(self.encoder(inputs), axis=1, where=inputs.mask[..., None])
+        return total / jnp.linalg.norm(total, axis=-1, keepdims=True)

@@ -1,0 +1,119 @@
+"""The report of one run, beside its plain baseline if it has one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from debias_jax.experiments.comparison import Arm, compare
+from debias_jax.experiments.run_folder import RunFolder, Scores, read_versioned
+from debias_jax.reports import charts, sections
+from debias_jax.reports.document import Part, Report, Section, Table, grouped
+
+_PROBES = {
+    "most_similar_sentence": "most similar sentence",
+    "question_word": "question word only",
+    "empty_question": "empty question",
+}
+
+
+def run_report(folder: RunFolder, choice: Sequence[Section] = ()) -> Report:
+    settings = folder.settings()
+    arm = Arm.of(settings.method + ", unsolved only" * settings.train.only_unsolved, [folder])
+    plain = Arm.of("none", [folder.baseline]) if folder.baseline.is_finished else None
+    arms = [plain, arm] if plain else [arm]
+    parts = [sections.setting(arm)]
+    if folder.metrics():
+        results = compare(arms)
+        headline = (
+            sections.results_table(results),
+            sections.results_note(results, tuned=bool(choice)),
+        )
+        parts += [Section("The main model alone, in percent", headline, in_terminal=True), *choice]
+        parts += [*_details(arms), *_by_shortcut(arms), *sections.trade_off(results)]
+    parts += (
+        sections.training_curves(arms) + sections.gate(arm) + sections.fixed_and_broken(arm, plain)
+    )
+    parts += _experts(folder.diagnostics())
+    if folder.analysis.exists():
+        parts += analysis_sections(read_versioned(folder.analysis))
+    title = ", ".join(filter(None, [settings.name, settings.variant, f"seed {settings.seed}"]))
+    return Report(title, parts)
+
+
+def _details(arms: Sequence[Arm]) -> list[Section]:
+    """Every figure but the headline ones."""
+    columns = [(arm.first.metrics(), arm.first.diagnostics()) for arm in arms]
+    rows = []
+    for split in columns[-1][0]:
+        figures = [metrics[split] | diagnostics.get(split, {}) for metrics, diagnostics in columns]
+        for name in figures[-1]:
+            if name != arms[-1].metric(split) and not name.startswith(
+                ("expert_", "prior", "inverted")
+            ):
+                rows.append(
+                    [split, name, *(f"{f[name]:.2f}" if name in f else "" for f in figures)]
+                )
+    table = Table(["split", "figure", *(arm.name for arm in arms)], grouped(rows), 2)
+    note = ["bias_accuracy is the bias-only model alone."] * any("bias_accuracy" in r for r in rows)
+    return [Section("Other figures", [table, *note], in_terminal=True)] if rows else []
+
+
+def _by_shortcut(arms: Sequence[Arm]) -> list[Section]:
+    rows = []
+    for split in sections.scored_sets(arms[-1]):
+        outcomes = [arm.first.outcomes(split) for arm in arms]
+        for side, title in ((True, "right"), (False, "wrong")):
+            if chosen := [
+                at for at, ok in enumerate(outcomes[-1].get("bias_is_right", ())) if ok == side
+            ]:
+                means = (100 * sum(o["score"][at] for at in chosen) / len(chosen) for o in outcomes)
+                rows.append([split, title, f"{len(chosen):,}", *(f"{mean:.2f}" for mean in means)])
+    table = Table(["split", "shortcut", "examples", *(arm.name for arm in arms)], grouped(rows), 2)
+    title = "Where the shortcut is right, and where it is wrong"
+    return [Section(title, [table], in_terminal=bool(arms[-1].settings.shortcuts))] if rows else []
+
+
+def _experts(diagnostics: Scores) -> list[Section]:
+    """Vasko's table 5."""
+    weights = {
+        split: [f"{value:.3f}" for name, value in figures.items() if name.startswith("expert_")]
+        for split, figures in diagnostics.items()
+    }
+    if not (count := max(map(len, weights.values()), default=0)):
+        return []
+    header = ["set", *(f"expert {number + 1}" for number in range(count))]
+    table = Table(header, [[split, *row] for split, row in weights.items()])
+    return [Section("Mean expert weights", [table], in_terminal=True)]
+
+
+def analysis_sections(analysis: dict[str, Any]) -> list[Section]:
+    """Vasko's table 6 and figures 4 and 5."""
+    sets = analysis["sets"]
+    counts = [
+        [
+            name,
+            *(f"{n:,}" for n in [s["questions"], *(s["probes"][p]["candidates"] for p in _PROBES)]),
+        ]
+        for name, s in sets.items()
+    ]
+    series = {"whole input": [s["exact_match"] for s in sets.values()]} | {
+        title: [s["probes"][probe]["exact_match"] for s in sets.values()]
+        for probe, title in _PROBES.items()
+    }
+    scores = [[name, *(f"{v[at]:.1f}" for v in series.values())] for at, name in enumerate(sets)]
+    candidates: list[Part] = [
+        "A candidate has an answer in its nearest sentence, or has a question word.",
+        Table(["set", "questions", *_PROBES.values()], counts),
+    ]
+    answered: list[Part] = [
+        "In percent of all the set's questions. One that is no candidate counts as missed.",
+        Table(["set", *series], scores),
+        charts.bars("Exact match under each probe", list(sets), series, "exact match"),
+    ]
+    plot = charts.points(
+        f"t-SNE of {analysis['states']}", {k: s["points"] for k, s in sets.items()}
+    )
+    return [
+        Section("Candidates for each probe", candidates, in_terminal=True),
+        Section("Exact match under each probe", answered, in_terminal=True),
+        Section("How the model represents each set", [plot]),
+    ]

@@ -1,0 +1,174 @@
+"""The sections that the reports of a run and of a sweep share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from debias_jax.data.files import DataFile
+from debias_jax.experiments.comparison import Arm, Candidate, Result
+from debias_jax.experiments.splits import holdout_name
+from debias_jax.reports import charts
+from debias_jax.reports.document import Part, Section, Table, grouped
+from debias_jax.reports.published import published
+
+_EXAMPLES_SHOWN = 8
+_CURVES = ("loss", "gate", "penalty", "importance_loss", "domain_accuracy")
+_BASELINES = {"prior_accuracy": "training prior", "inverted_prior_accuracy": "inverted prior"}
+
+
+def scored_sets(arm: Arm) -> list[str]:
+    return [split for split in arm.first.metrics() if split in arm.first.record()["inputs"]]
+
+
+def setting(arm: Arm) -> Section:
+    settings, record = arm.settings, arm.first.record()
+    model = settings.transformer.encoder if settings.model == "transformer" else settings.model
+    biases = ", ".join(filter(None, [settings.bias, *settings.shortcuts])) or "none"
+    train, devices = record["inputs"]["train"], record["devices"]
+    lines = [
+        f"Model: {model}. Bias: {biases}. Devices: {len(devices)} x {devices[0]}.",
+        f"Trained on {train['rows']:,} examples from {train['source']}.",
+    ]
+    if settings.is_generated:
+        lines.append("The data is generated, so the scores only illustrate the method.")
+    return Section("", lines, in_terminal=True)
+
+
+def results_table(results: Sequence[Result]) -> Table:
+    rows = []
+    for result, following in zip(results, [*results[1:], None], strict=True):
+        arm, split = result.arm, result.split
+        title, theirs = f"{split} ({arm.metric(split)})", published(arm.settings, split)
+        spread = "" if result.spread is None else f" ± {result.spread:.2f}"
+        difference = (
+            "{:+.2f} [{:+.1f}, {:+.1f}]".format(*result.difference) if result.difference else ""
+        )
+        ours = f"{result.mean:.2f}{spread}", "[{:.1f}, {:.1f}]".format(*result.interval)
+        rows.append(
+            [title, arm.name, str(len(result.values)), *ours, difference, f"{theirs or ''}"]
+        )
+        if following is None or following.split != split:
+            figures = arm.first.diagnostics().get(split, {})
+            blind = ((name, figures[key]) for key, name in _BASELINES.items() if key in figures)
+            rows += [[title, name, "", f"{value:.2f}", "", "", ""] for name, value in blind]
+    header = [
+        "split",
+        "setting",
+        "seeds",
+        "score",
+        "95% interval",
+        "change from plain",
+        "published",
+    ]
+    used = [at for at in range(len(header)) if any(row[at] for row in rows)]
+    return Table(
+        [header[at] for at in used], grouped([[row[at] for at in used] for row in rows]), 2
+    )
+
+
+def results_note(results: Sequence[Result], *, tuned: bool) -> str:
+    seeds = max(len(result.values) for result in results)
+    note = (
+        "± is the standard deviation over seeds. Intervals resample both seeds and examples."
+        if seeds > 1
+        else "One seed, so the intervals show the examples' noise and not that of training."
+    )
+    note += " With under five seeds they are too narrow." * (1 < seeds < 5)
+    note += " Each run is its last checkpoint."
+    if tuned and holdout_name(results[0].arm.settings) == "dev":
+        note += " The setting was chosen on dev, so that score is optimistic."
+    else:
+        note += " This command chose nothing on these scores."
+    if any(result.split == "in_domain" for result in results):
+        note += " in_domain and out_of_domain are means over questions, not over sets."
+    if any(published(result.arm.settings, result.split) for result in results):
+        note += " The published figures are for the paper's model size and whole data."
+    settings = results[0].arm.settings
+    weighted = any(result.arm.settings.method == "learned_mixin_h" for result in results)
+    if weighted and settings.name != "fit" and not settings.is_generated:
+        note += " The paper chose its entropy weights on its test sets."
+    return note
+
+
+def trade_off(results: Sequence[Result]) -> list[Section]:
+    """In-domain against shifted scores, if there are both."""
+    settings = results[0].arm.settings
+    by_split: dict[str, dict[str, float]] = {result.split: {} for result in results}
+    for result in results:
+        by_split[result.split][result.arm.name] = result.mean
+    home = "in_domain" if "in_domain" in by_split else next(iter(by_split))
+    away = ["out_of_domain"] if "out_of_domain" in by_split else list(by_split)
+    names = list(by_split[home])
+    series = {name: [scores[name] for scores in by_split.values()] for name in names}
+    parts = [charts.bars("Each split's score", list(by_split), series, "percent")]
+    for split in (s for s in away if len(names) > 2 and not settings.is_in_domain(s)):
+        pairs = {name: [(by_split[home][name], by_split[split][name])] for name in names}
+        parts.append(charts.points(f"{split} against {home}", pairs, (home, split)))
+    return [Section("In-domain against shifted scores", parts)]
+
+
+def training_curves(arms: Sequence[Arm]) -> list[Section]:
+    saved = {a.name: DataFile(a.first.curves).read_json() for a in arms if a.first.curves.exists()}
+    parts = [
+        charts.curves(figure, series)
+        for figure in _CURVES
+        if (series := {k: c[f"train/{figure}"] for k, c in saved.items() if f"train/{figure}" in c})
+    ]
+    note = "An ensemble's loss includes the bias, so methods' losses are not comparable."
+    return [Section("Training", [note, *parts])] if parts else []
+
+
+def gate(arm: Arm) -> list[Section]:
+    """The gate's distribution, and examples across its range, as in the paper's figure 2."""
+    outcomes = {split: arm.first.outcomes(split) for split in scored_sets(arm)}
+    if not outcomes or "gate" not in (rows := next(iter(outcomes.values()))):
+        return []
+    ranked = np.argsort(rows["gate"])[::-1]
+    shown = dict.fromkeys(ranked[np.linspace(0, len(ranked) - 1, _EXAMPLES_SHOWN, dtype=int)])
+    columns = "text", "gold", "bias_answer", "answer"
+    table = [[*(rows[key][row] for key in columns), f"{rows['gate'][row]:.2f}"] for row in shown]
+    parts: list[Part] = [
+        "At 0 the ensemble ignores the bias, and at 1 it is the bias product.",
+        charts.histogram("The gate's distribution", {k: o["gate"] for k, o in outcomes.items()}),
+        Table([f"example from {next(iter(outcomes))}", "gold", "bias", "model", "gate"], table, 4),
+    ]
+    return [Section(f"The gate of {arm.name}", parts)]
+
+
+def fixed_and_broken(arm: Arm, plain: Arm | None) -> list[Section]:
+    if plain is None or not (seeds := arm.runs.keys() & plain.runs.keys()):
+        return []
+    parts: list[Part] = []
+    sets = scored_sets(arm)
+    for split in [name for name in sets if not arm.settings.is_in_domain(name)] or sets:
+        new, old = (side.runs[min(seeds)].outcomes(split) for side in (arm, plain))
+        change = np.subtract(new["score"], old["score"])
+        for verb, rows in (("fixed", change > 0.5), ("broke", change < -0.5)):
+            shown = np.random.default_rng(0).permutation(np.flatnonzero(rows))[
+                : _EXAMPLES_SHOWN // 2
+            ]
+            table = [
+                [new["text"][r], new["gold"][r], old["answer"][r], new["answer"][r]] for r in shown
+            ]
+            parts.append(f"On {split} it {verb} {rows.sum():,} of {len(change):,} examples.")
+            parts += (
+                [Table(["a random few", "gold", plain.name, arm.name], table, 4)] if table else []
+            )
+    return [Section(f"What {arm.name} fixed and broke", parts)]
+
+
+def choice(candidates: Sequence[Candidate], chosen: Candidate, max_drop: float | None) -> Section:
+    header = ["setting", "overall", "shortcut right", "shortcut wrong", "worse group"]
+    rows = [
+        [c.arm.name + " (chosen)" * (c is chosen)]
+        + [f"{v:.2f}" for v in (c.overall, c.where_right, c.where_wrong, c.worse_group)]
+        for c in candidates
+    ]
+    limit = "" if max_drop is None else f", of those within {max_drop:g} points of none overall"
+    note = (
+        f"{chosen.arm.name} has the best worse group{limit}. The shortcut is wrong on "
+        f"{chosen.rows_wrong:,} held-out rows. No test set was used."
+    )
+    return Section(
+        "Chosen on held-out training data", [Table(header, rows), note], in_terminal=True
+    )

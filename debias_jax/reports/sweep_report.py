@@ -1,0 +1,46 @@
+"""The report of a sweep, and its table as Markdown, LaTeX and CSV."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from debias_jax.data.files import write_text
+from debias_jax.data.table_output import write_records
+from debias_jax.experiments.comparison import Arm, compare
+from debias_jax.reports import layouts, sections
+from debias_jax.reports.document import Report, Section, Table
+from debias_jax.reports.published import published
+
+
+def write_sweep_report(
+    folder: Path, arms: Sequence[Arm], failures: dict[str, str], choice: Sequence[Section]
+) -> Report:
+    results = compare(arms)
+    table, note = (
+        sections.results_table(results),
+        sections.results_note(results, tuned=bool(choice)),
+    )
+    write_text(folder / "results.md", f"{layouts.markdown(table)}\n{note}\n")
+    write_text(folder / "results.tex", f"% {note}\n{layouts.latex(table)}")
+    records = [
+        {"split": r.split, "metric": r.arm.metric(r.split), "setting": r.arm.name}
+        | {"seeds": len(r.values), "mean": r.mean, "standard_deviation": r.spread}
+        | dict(zip(("low", "high"), r.interval, strict=True))
+        | dict(
+            zip(("change", "change_low", "change_high"), r.difference or [None] * 3, strict=True)
+        )
+        | {"published": published(r.arm.settings, r.split)}
+        for r in results
+    ]
+    write_records(folder / "results.csv", records)
+
+    parts = [sections.setting(arms[0])]
+    parts += [Section("The main model alone, in percent", [table, note], in_terminal=True), *choice]
+    if failures:
+        failed = Table(["run", "cause"], list(failures.items()), 2)
+        parts.append(Section("Failed, and left out above", [failed], in_terminal=True))
+    parts += sections.trade_off(results) + sections.training_curves(arms)
+    for arm in arms:
+        parts += sections.gate(arm) + sections.fixed_and_broken(arm, arm.reference(arms))
+    report = Report(f"Sweep of {arms[0].settings.name}", parts)
+    layouts.write_page(report, folder)
+    return report

@@ -1,0 +1,117 @@
+"""Visual QA: each answer is a two-class problem, right or wrong, with a soft target."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from debias_jax.data.examples import Split, VisualExample
+from debias_jax.data.files import write_json
+from debias_jax.data.ragged import Ragged
+from debias_jax.data.soft_scores import soft_scores
+from debias_jax.data.vqa import as_written
+from debias_jax.losses.methods import Targets
+from debias_jax.metrics import vqa
+from debias_jax.tasks.interface import Encoded, Outcome, Outputs, Shape, Verdict
+from debias_jax.tasks.visual_features import VisualFeaturizer
+
+_PLAUSIBLE_SHARE = 0.01
+"""The inverted prior ignores an answer with less than this share of its question type."""
+
+
+@dataclasses.dataclass(frozen=True)
+class VQATask:
+    labels: tuple[str, ...]
+    texts: int = 1
+
+    def check(self, split: Split[VisualExample]) -> None:
+        """An answer that the model does not know is simply missed."""
+
+    def encode(
+        self,
+        examples: Sequence[VisualExample],
+        featurizer: VisualFeaturizer,
+        biases: Sequence[Ragged] = (),
+        *,
+        training: bool = False,
+    ) -> Encoded:
+        scores = soft_scores(examples, self.labels)
+
+        def targets(rows: np.ndarray, shape: Shape) -> Targets:
+            right = scores[rows].toarray()
+            soft = np.stack([right, 1 - right], axis=-1)
+            # With "right" as every answer's gold class, reweighting uses 1 - b.
+            gold = np.broadcast_to([True, False], soft.shape)
+            padded = tuple(bias.take(rows).pad(len(self.labels)) for bias in biases)
+            return Targets(gold, padded, np.ones_like(gold), soft)
+
+        return Encoded(featurizer.encode(examples), targets)
+
+    def decode(
+        self, examples: Sequence[VisualExample], encoded: Encoded, outputs: Outputs
+    ) -> list[str]:
+        return [self.labels[choice] for choice in outputs["choice"]]
+
+    def score(self, examples: Sequence[VisualExample], predictions: list[str]) -> dict[str, float]:
+        return vqa.accuracy(_scores(examples, predictions), [e.answer_type for e in examples])
+
+    def outcomes(self, examples: Sequence[VisualExample], predictions: list[str]) -> list[Outcome]:
+        return [
+            Outcome(row, e.id, f"{e.question} (image {e.image})", e.answer, predictions[row], score)
+            for row, (e, score) in enumerate(
+                zip(examples, _scores(examples, predictions), strict=True)
+            )
+        ]
+
+    def verdicts(self, examples: Sequence[VisualExample], bias: Ragged) -> list[Verdict]:
+        answers = [self.labels[bias[row][:, 0].argmax()] for row in range(len(examples))]
+        scores = _scores(examples, answers)
+        return [Verdict(answer, score > 0.5) for answer, score in zip(answers, scores, strict=True)]
+
+    def diagnose(
+        self,
+        examples: Sequence[VisualExample],
+        predictions: list[str],
+        bias: Ragged,
+        gates: np.ndarray | None,
+    ) -> dict[str, float]:
+        """Two baselines that see no image, and the gate's correlation of footnote 5.
+
+        The training prior gives each question type's likeliest answer, and the inverted prior its
+        least likely plausible one. What the latter gains comes from the split, not from seeing.
+        """
+        scores, likeliest, rarest = soft_scores(examples, self.labels), [], []
+        expected = np.zeros(len(examples))
+        for row in range(len(examples)):
+            shares = np.exp(bias[row][:, 0])
+            shares /= max(shares.sum(), 1e-12)
+            plausible = shares >= min(_PLAUSIBLE_SHARE, shares.max())
+            likeliest.append(self.labels[shares.argmax()])
+            rarest.append(self.labels[np.where(plausible, shares, np.inf).argmin()])
+            own = slice(*scores.indptr[row : row + 2])
+            expected[row] = scores.data[own] @ shares[scores.indices[own]]
+        figures = {
+            "prior_accuracy": 100 * float(np.mean(_scores(examples, likeliest))),
+            "inverted_prior_accuracy": 100 * float(np.mean(_scores(examples, rarest))),
+        }
+        if gates is not None and np.ptp(gates) and np.ptp(expected):
+            from scipy import stats
+
+            figures["gate_spearman"] = float(stats.spearmanr(gates, expected).statistic)
+        return figures
+
+    def write(
+        self, folder: Path, name: str, examples: Sequence[VisualExample], predictions: list[str]
+    ) -> None:
+        self.write_for_user(folder / f"{name}.json", Split(name, list(examples)), predictions)
+
+    def write_for_user(self, path: Path, split: Split, predictions: list[str]) -> None:
+        pairs = zip(split.examples, predictions, strict=True)
+        write_json(
+            path, [{"question_id": as_written(e.id), "answer": a} for e, a in pairs], indent=None
+        )
+
+
+def _scores(examples: Sequence[VisualExample], answers: Sequence[str]) -> list[float]:
+    return [vqa.score_answer(answer, e.votes) for e, answer in zip(examples, answers, strict=True)]

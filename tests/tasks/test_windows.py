@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+
+from debias_jax.data.examples import Answer, QAExample
+from debias_jax.data.ragged import Ragged
+from debias_jax.tasks.piece_features import PieceFeaturizer
+from debias_jax.tasks.windows import WindowTask, cut_windows
+
+PASSAGE = "  " + " ".join(f"w{n}" for n in range(20)) + " Zoë\xa0Ünal ran 😀 home"
+EXAMPLES = [
+    QAExample("a", "Who ran home today?", PASSAGE, (Answer("Zoë\xa0Ünal", PASSAGE.index("Zoë")),)),
+    QAExample("b", "", ""),
+]
+TASK = WindowTask(max_tokens=16, overlap=4, max_question=3)
+
+
+def encode(task=TASK, examples=EXAMPLES, **options):
+    featurizer = PieceFeaturizer.for_encoder("generated:encoder", 16, [PASSAGE, "who today"])
+    encoded = task.encode(examples, featurizer, **options)
+    rows = np.arange(len(encoded.lengths))
+    return encoded, *encoded.collate(rows, encoded.extent(rows)), featurizer
+
+
+@given(st.integers(0, 90), st.integers(0, 9), st.integers(1, 20))
+def test_every_token_is_in_a_window_and_neighbours_overlap(length, overlap, step):
+    _, firsts, lengths = cut_windows(np.array([length]), np.array([overlap + step]), overlap)
+    assert (firsts[0], firsts[-1] + lengths[-1]) == (0, length)
+    assert ((firsts + lengths)[:-1] - firsts[1:] == overlap).all()
+    assert (lengths <= overlap + step).all()
+    assert (lengths[1:] > overlap).all()
+
+
+def test_a_row_is_what_the_tokenizer_makes_of_the_pair():
+    _, inputs, _, featurizer = encode()
+    expected = featurizer.tokenizer.encode("Who ran home", " ".join(f"w{n}" for n in range(10)))
+    assert inputs.ids[0].tolist() == expected.ids
+    assert inputs.segments[0].tolist() == expected.type_ids
+
+
+def test_the_best_span_of_all_windows_is_cut_from_the_text():
+    encoded, _, targets, _ = encode()
+    assert encoded.owners.tolist() == [0, 0, 0, 0, 1]
+    assert targets.gold[:, 0, 0].tolist() == [True, True, False, False, True]
+    answers = TASK.decode(EXAMPLES, encoded, {"log_probs": np.where(targets.gold, 0.0, -9)})
+    assert answers == {"a": "Zoë\xa0Ünal", "b": ""}
+
+
+def test_the_bias_follows_the_windows_and_cls_takes_the_mean_of_the_rest():
+    bias = special.log_softmax(np.random.default_rng(0).normal(size=(25, 2)), axis=0)
+    _, _, targets, _ = encode(biases=[Ragged.from_lengths(bias, [25, 0])])
+    probs = np.exp(targets.biases[0]) * targets.where
+    np.testing.assert_allclose(probs[0, :, 0], np.exp(bias[10:]).mean(axis=0), rtol=1e-5)
+    np.testing.assert_allclose(probs[1, :, 5:15], np.exp(bias[6:16].T), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("training", "rows"), [(True, 2), (False, 4)])
+def test_only_training_leaves_out_windows_without_the_answer(training, rows):
+    task = WindowTask(max_tokens=16, overlap=4, max_question=3, empty_windows=0)
+    assert len(encode(task, EXAMPLES[:1], training=training)[0].lengths) == rows

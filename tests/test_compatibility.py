@@ -1,0 +1,74 @@
+"""What a release promises: its names, flags and keys keep working, and its folders keep opening.
+
+`stored/` holds what releases wrote. Add to it, and never change what is there.
+"""
+
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import debias_jax
+from debias_jax import config, losses
+from debias_jax.cli.arguments import build_parser
+from debias_jax.experiments.settings import Settings
+
+STORED = Path(__file__).parent / "stored"
+
+
+def surface():
+    """A line for each public argument, flag and config key."""
+    modules = {"": debias_jax, "losses.": losses, "config.": config}
+    named = {prefix + n: getattr(m, n) for prefix, m in modules.items() for n in m.__all__}
+    named |= {f"Model.{n}": v for n, v in vars(debias_jax.Model).items() if n[0] != "_"}
+    lines = set(named)
+    for name, function in named.items():
+        parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
+        for place, parameter in enumerate(parameters.values()):
+            keyword = parameter.kind is parameter.KEYWORD_ONLY
+            lines.add(f"{name}({'*' if keyword else place}, {parameter.name})")
+    for command, parser in build_parser()._subparsers._group_actions[0].choices.items():
+        lines |= {
+            f"{command} {flag}" for flag in parser._option_string_actions if "-h" not in flag[:2]
+        }
+    lines |= {f"--config={name}" for name in config._packaged()}
+    return lines | {f"--config.{key}" for key in config.schema_keys()}
+
+
+def test_the_public_surface_is_the_listed_one():
+    listed = set((STORED / "surface.txt").read_text().splitlines())
+    assert not listed - surface(), "A released name must keep working."
+    assert not surface() - listed, "A new name is a promise. If it is meant, add it to the list."
+
+
+@pytest.fixture
+def run(tmp_path):
+    shutil.unpack_archive(STORED / "format_1.zip", tmp_path)
+    return tmp_path / "run"
+
+
+def test_a_run_and_an_export_of_format_1_predict_as_they_did(run):
+    expected = json.loads((run.parent / "expected.json").read_text())
+    for folder in (run, run.parent / "export"):
+        found = debias_jax.load(folder).probabilities(list(expected))
+        assert found == [pytest.approx(row, abs=1e-5) for row in expected.values()]
+
+
+def test_a_run_of_format_1_resumes_from_its_older_checkpoint(run):
+    from debias_jax.workflows.runs import train
+
+    before = json.loads((run / "metrics.json").read_text())
+    settings = Settings.model_validate(json.loads((run / "run.json").read_text())["config"])
+    (run / "metrics.json").unlink()
+    shutil.rmtree(run / f"checkpoints/{settings.train.steps}")
+    train(settings, run, None)
+    after = json.loads((run / "metrics.json").read_text())
+    assert after["dev"]["accuracy"] == pytest.approx(before["dev"]["accuracy"], abs=0.5)
+
+
+def test_a_later_format_is_refused(run):
+    (run / "run.json").write_text('{"format_version": 2}')
+    with pytest.raises(debias_jax.UserError, match="Upgrade debias_jax"):
+        debias_jax.load(run)

@@ -1,0 +1,62 @@
+"""A run's folder at a gs:// address, with a local directory in place of the bucket.
+
+Orbax reaches a bucket through TensorStore, which has no such stand-in, so it is left out.
+"""
+
+import fsspec
+import pytest
+from fsspec.implementations.dirfs import DirFileSystem
+from fsspec.implementations.local import LocalFileSystem
+
+from debias_jax.config import load_settings
+from debias_jax.data.files import folder_at
+from debias_jax.data.word_vectors import GeneratedVectors
+from debias_jax.errors import UserError
+from debias_jax.experiments import claims
+from debias_jax.experiments.run_folder import RunFolder
+from debias_jax.tasks.word_features import WordFeaturizer
+from debias_jax.training.history import History
+
+
+@pytest.fixture(scope="module")
+def bucket(tmp_path_factory):
+    """One for all the tests, since epath keeps the file system that it first gets."""
+    root = tmp_path_factory.mktemp("remote")
+
+    class Bucket(DirFileSystem):
+        def _join(self, path):
+            return super()._join(path.removeprefix("gs://"))
+
+    stand_in = Bucket(str(root), LocalFileSystem(auto_mkdir=True))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fsspec, "filesystem", lambda *_, **__: stand_in)
+        yield root / "bucket"
+
+
+def test_a_runs_files_go_to_the_bucket_and_come_back(bucket):
+    folder, settings = RunFolder(folder_at("gs://bucket/run")), load_settings("quickstart")
+    with claims.claim(folder.path):
+        folder.check_settings(settings)
+        WordFeaturizer(GeneratedVectors(3), 5).save(folder.assets)
+        folder.start(settings)
+        history = History(folder.curves, folder.events, start=0)
+        history.add(1, {"train/loss": 0.5})
+        history.save()
+        folder.write_outcomes("dev", {"score": [1.0]})
+        folder.finish({"dev": {"accuracy": 100}}, {})
+    assert folder.settings() == settings
+    assert folder.outcomes("dev") == {"score": [1.0]}
+    assert WordFeaturizer.load(folder.assets, 5, False).vectors == GeneratedVectors(3)
+    assert RunFolder(bucket / "run").metrics() == folder.metrics() == {"dev": {"accuracy": 100}}
+    assert b"train/loss" in next((bucket / "run/tensorboard").iterdir()).read_bytes()
+
+
+def test_a_busy_folder_is_refused_and_an_abandoned_one_is_taken(bucket, monkeypatch):
+    monkeypatch.setattr(claims, "_RENEW_SECONDS", 0.01)
+    monkeypatch.setattr(claims, "_MISSED_RENEWALS", 100)
+    for folder in (folder_at("gs://bucket/run"), bucket / "local"):
+        with claims.claim(folder), pytest.raises(UserError, match="in use"), claims.claim(folder):
+            pass
+    (bucket / "run/.lease").write_text("left by a killed run")
+    with claims.claim(folder_at("gs://bucket/run")):
+        assert (bucket / "run/.lease").read_text() != "left by a killed run"
