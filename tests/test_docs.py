@@ -1,0 +1,69 @@
+"""The manual's samples. `bash` and `python` blocks are run, a page at a time and in order.
+
+An `sh` block needs whole data sets or a cluster, so only its flags and its config are checked.
+"""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from debias_jax.cli.arguments import parse
+from debias_jax.config import load_settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PROGRAM = re.compile(r"(?:^debias-jax|launch/main\.py|\.sh .* --) (.*)")
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    return [(kind, code.replace("\\\n", " ")) for kind, code in found if kind in languages]
+
+
+def arguments(line):
+    match = PROGRAM.search(line)
+    return match and shlex.split(match[1], comments=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_command_and_link_is_valid(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    lines = [line for _, code in blocks(page, "sh", "bash") for line in code.splitlines()]
+    for flags in map(parse, filter(None, map(arguments, lines))):
+        if "config" in flags:
+            assert load_settings(flags.config, flags.overrides).name in flags.config
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.slow
+@pytest.mark.hub
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "bash", "python")], ids=lambda page: page.stem
+)
+def test_the_samples_run(page, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "configs").symlink_to(ROOT / "configs")
+    names = {}
+    for language, code in blocks(page, "bash", "python"):
+        if language == "python":
+            exec(code, names)
+        for line in code.splitlines() if language == "bash" else ():
+            if line.startswith("python examples/"):
+                runpy.run_path(str(ROOT / line.split()[1]), run_name="__main__")
+            else:
+                status, _, error = cli(*arguments(line))
+                assert status == 0, error
+
+
+def test_the_losses_help_in_somebody_elses_loop():
+    accuracies = runpy.run_path(str(ROOT / "examples/own_flax_loop.py"))["main"]()
+    assert accuracies["debiased"] > accuracies["plain"] + 8
