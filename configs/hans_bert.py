@@ -1,7 +1,7 @@
 """BERT on MNLI, scored on HANS (Clark et al. 2019, section 5.3, tables 4 and 8).
 
 No preset: the paper's settings. Its published accuracy is 66.2 on HANS and 84.0 on MNLI.
-:small     One epoch of a 2-layer BERT on 57,032 pairs. A few minutes on one core.
+:small     One epoch of a 2-layer BERT on 57,032 pairs. About 2 minutes on one core.
 :demo      Generated data and no network. Under a minute.
 
 docs/entailment.md has the measured scores.

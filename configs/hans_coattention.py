@@ -1,7 +1,7 @@
 """The co-attention model on MNLI, scored on HANS (Clark et al. 2019, section 5.3, tables 4 and 8).
 
 No preset: the paper's settings. Its published accuracy is 53.4 on HANS and 74.5 on MNLI.
-:small     Two epochs of a narrow model on 57,032 pairs. A few minutes on one core.
+:small     Three epochs of a narrow model on 57,032 pairs. About 5 minutes on one core.
 :demo      Generated data and no network. Under a minute.
 
 docs/entailment.md has the measured scores.

@@ -73,7 +73,7 @@ def entailment_small(config: ConfigDict) -> dict[str, object]:
         "train.max_examples": 57_032,
         "train.holdout": 3_000,
         "train.steps": None,
-        "train.epochs": _by_model(config, 2, 1),
+        "train.epochs": _by_model(config, 3, 1),
         "train.batch_size": 64,
         "train.learning_rate": _by_model(config, 3e-3, 3e-4),
         "train.schedule": "linear",
