@@ -1,7 +1,7 @@
 """Readers for several domains: experts and adversaries (Vasko, tables 3 and 4).
 
 No preset: the paper's settings. MoE-Base's published F1 is 69.6 in domain and 48.8 out of it.
-:small     One epoch of a 2-layer BERT on about 16,000 questions.
+:small     One epoch of a 2-layer BERT on at most 5,000 questions of each set.
 :demo      Generated data and no network. Under a minute.
 
 docs/robust_qa.md has more.
@@ -23,19 +23,21 @@ NARROW = {
     "train.schedule": "linear",
     "train.warmup": 0.1,
     "train.clip_norm": 1.0,
-    "runtime.max_shapes": 4,
+    "runtime.max_shapes": 2,
 }
 SMALL = NARROW | {
-    "data.train_squad": "squad:train[:12%]",
+    "data.train_squad": "squad:train[:7%]",
     "data.squad": "squad:dev[:20%]",
     "data.train_newsqa": "mrqa:newsqa_dev[:80%]",
     "data.newsqa": "mrqa:newsqa_dev[80%:]",
-    "data.natural_questions": "mrqa:natural_questions_dev[:40%]",
+    "data.train_natural_questions": "mrqa:natural_questions_dev[:80%]",
+    "data.natural_questions": "mrqa:natural_questions_dev[80%:]",
     "transformer.encoder": TWO_LAYER_BERT,
-    "transformer.max_tokens": 256,
-    "reader.overlap": 64,
+    "transformer.max_tokens": 128,
+    "reader.max_question_tokens": 32,
+    "reader.overlap": 32,
     "reader.empty_windows": 0.25,
-    "train.max_examples": 10_000,
+    "train.max_examples": 5_000,
     "train.epochs": 1,
     "train.learning_rate": 5e-4,
 }

@@ -7,6 +7,7 @@ import numpy as np
 from debias_jax.data.cells import fold
 from debias_jax.data.examples import Split, check_unique_ids, list_some
 from debias_jax.data.files import DataFile
+from debias_jax.data.labelled_text import ID_COLUMNS
 from debias_jax.data.tables import read_records
 from debias_jax.errors import UserError
 
@@ -17,7 +18,7 @@ def read_probabilities(
     file: DataFile, labels: Sequence[str], id_column: str | None
 ) -> dict[str, np.ndarray]:
     """A row has an id, and for each class a column named `LABEL` or `probability_LABEL`."""
-    id_names = [*filter(None, [id_column]), "id", "pairid", "idx", "index"]
+    id_names = [*filter(None, [id_column]), *ID_COLUMNS]
     ids, table = [], []
     for number, record in enumerate(read_records(file, [*id_names, *labels]), 1):
         cells, place = {fold(name): cell for name, cell in record.items()}, f"{file}, row {number}"

@@ -11,9 +11,9 @@ from scipy import sparse, stats
 from debias_jax.bias import cue_model, cues, specs, tfidf, word_groups
 from debias_jax.bias.cue_model import CueTable, Labelled
 from debias_jax.bias.telling_cues import telling_cues
+from debias_jax.bias.top_words import top_words
 from debias_jax.data.examples import QAExample
 from debias_jax.data.files import fraction
-from debias_jax.data.words import overlapping, tokenize
 
 _FALSE_ALARM = 0.01
 """The chance of reporting anything at all when the labels are random."""
@@ -111,7 +111,6 @@ def try_on_questions(examples: Sequence[QAExample]) -> Iterator[Trial]:
     The baseline is that sentence's share of the passage, which an answer at a random place has.
     """
     halves = np.array([fraction(example.passage) < 0.5 for example in examples])
-    words = tokenize([example.passage for example in examples])
     by_place = functools.partial(
         word_groups.WordGroupBias.fit, grouper=word_groups.sentence_numbers
     )
@@ -120,17 +119,11 @@ def try_on_questions(examples: Sequence[QAExample]) -> Iterator[Trial]:
         answers, figures = [""] * len(examples), np.zeros((3, len(examples)))
         for side in (halves, ~halves):
             seen, rows = list(itertools.compress(examples, ~side)), np.flatnonzero(side).tolist()
-            log_probs = fit(seen).predict([examples[at] for at in rows])
-            for at, row in enumerate(rows):
-                scores, offsets, sentences = (
-                    log_probs[at][:, 0],
-                    words.offsets[row],
-                    words.sentences[row],
-                )
-                top = sentences == sentences[scores.argmax()]
-                is_right = any(top[start] for start, _ in overlapping(offsets, examples[row].spans))
-                figures[:, row] = is_right, top.mean(), np.ptp(scores)
-                answers[row] = examples[row].passage[offsets[top][0, 0] : offsets[top][-1, 1]]
+            unseen = [examples[row] for row in rows]
+            bias = fit(seen).predict(unseen)
+            for at, top in enumerate(top_words(unseen, bias)):
+                answers[rows[at]] = top.text
+                figures[:, rows[at]] = top.is_right, top.share, np.ptp(bias[at][:, 0])
         yield Trial(spec, answers, figures[0] > 0, figures[1], figures[2])
 
 

@@ -28,15 +28,17 @@ def telling_cues(
     counts = (matrix.T @ one_hot).toarray()
     expected = counts.sum(axis=1, keepdims=True) * totals / len(classes)
     cells = (counts, expected), (totals - counts, totals - expected)
-    strength = 2 * sum(
-        special.rel_entr(seen, np.maximum(mean, 1e-9)).sum(1) for seen, mean in cells
-    )
+    terms = [special.rel_entr(seen, np.maximum(mean, 1e-9)) for seen, mean in cells]
+    strength = 2 * np.sum(terms, axis=(0, 2))
     significant = stats.chi2.isf(_FALSE_ALARM / max(len(names), 1), max(len(totals) - 1, 1))
     least = max(significant, _WEAKEST_SHARE * np.max(strength, initial=0))
+    strong = np.flatnonzero(strength >= least).tolist()
+    # Of a word and a phrase that always come together, the word is the cause.
+    strong.sort(key=lambda column: (-strength[column], len(names[column])))
 
     found: dict[str, Cue] = {}
-    for column in np.argsort(-np.asarray(strength), kind="stable").tolist():
-        if np.asarray(strength)[column] < least or len(found) == most:
+    for column in strong:
+        if len(found) == most:
             break
         field, _, phrase = names[column].partition(": ")
         if not any(f"{field}: {word}" in found for word in phrase.split()):

@@ -1,5 +1,6 @@
 """The `debias-jax` program."""
 
+import io
 import logging
 import signal
 import sys
@@ -18,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.handlers, logger.propagate = [_ConsoleHandler()], False
     logger.setLevel(logging.INFO)
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax warns of every read-only folder.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a user's characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         flags = parse(sys.argv[1:] if arguments is None else arguments)
         reuse_freed_memory()

@@ -18,6 +18,7 @@ _NAMES = "Ada Boris Chen Dara Emil Farah Goran Hana Ivo Jun Kira Lars Mina Noor 
 _PLACES = "Oslo Lima Accra Hanoi Quito Riga Perth Cairo Dakar Porto Kyoto Sofia".split()
 _DEEDS = "painted repaired sold found built bought designed opened".split()
 _THINGS = "bridge clock garden violin library boat mural tower bakery telescope".split()
+_NAMED = "prize statue medal song festival street school stamp".split()
 _PEOPLE = "doctor lawyer actor judge artist student banker author pilot tourist".split()
 _VERBS = "saw thanked called advised helped followed admired".split()
 _OPINIONS = {
@@ -106,17 +107,14 @@ def _topics(split: str, draw: random.Random) -> Iterator[QAExample]:
 
 
 def _trivia(split: str, draw: random.Random) -> Iterator[QAExample]:
-    """Questions about a person, a place or a thing, with their types."""
-    for number in range(1_500 if split == "train" else 300):
-        name, place, thing, deed = map(draw.choice, (_NAMES, _PLACES, _THINGS, _DEEDS))
-        passage = f"{name} {deed} the {thing} in {place}. It took {draw.randrange(2, 9)} days."
-        kind, question, text = draw.choice(
-            [
-                ("person", f"Who {deed} the {thing} in {place}?", name),
-                ("location", f"Where was it that {name} {deed} the {thing}?", place),
-                ("other", f"What was it that {name} {deed} in {place}?", thing),
-            ]
-        )
+    """What something honours: a person, a place or a thing. Each passage has one of each."""
+    kinds = {"person": _NAMES, "location": _PLACES, "other": _THINGS}
+    for number in range(3_000 if split == "train" else 600):
+        subjects = dict(zip(kinds, draw.sample(_NAMED, len(kinds)), strict=True))
+        names = {kind: draw.choice(words) for kind, words in kinds.items()}
+        facts = [f"The {subjects[kind]} honours {names[kind]}." for kind in kinds]
+        passage, kind = " ".join(draw.sample(facts, len(facts))), draw.choice(list(kinds))
+        question, text = f"What does the {subjects[kind]} honour?", names[kind]
         answer = Answer(text, passage.index(text))
         yield QAExample(f"{split}{number}", question, passage, (answer,), (text,), kind)
 

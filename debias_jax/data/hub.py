@@ -1,6 +1,7 @@
 """The files of a pretrained encoder, from the Hugging Face hub or from a folder."""
 
 import contextlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,8 @@ def _download(name: str) -> Path:
 
 def _converted(kind: str, folder: Path, convert: Callable[[], object]) -> Any:
     """Caches what `transformers` makes of a folder, because importing it takes seconds."""
+    # Or it says that PyTorch is missing, which reads as a fault.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     files = [DataFile(folder / name) for name in _TOKENIZER_FILES if (folder / name).is_file()]
     content = [file.sha256() for file in files]
     arrays = cache.cached(kind, content, lambda: {"json": cache.to_array(convert())})

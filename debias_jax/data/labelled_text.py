@@ -15,13 +15,13 @@ from debias_jax.errors import UserError, suggest
 _log = logging.getLogger(__name__)
 
 MOST_CLASSES = 1_000
+ID_COLUMNS = ("pairid", "id", "idx", "index")
 _MANY_ROWS = 20
 
 _PAIR_COLUMNS = [("sentence1", "sentence2"), ("premise", "hypothesis")]
 _TEXT_COLUMNS = [*_PAIR_COLUMNS, ("text",), ("sentence",)]
 # Not label1 to label5, nor annotator_labels: those are single annotators' votes.
 _LABEL_COLUMNS = ("gold_label", "label")
-_ID_COLUMNS = ("pairid", "id", "idx", "index")
 _NO_GOLD_LABEL = ("-", "-1")
 _HUB_NLI_LABELS = {"0": "entailment", "1": "neutral", "2": "contradiction"}
 _HUB_HANS_LABELS = {"0": "entailment", "1": "non-entailment"}
@@ -159,7 +159,7 @@ def _find_columns(record: Record, wanted: Columns, source: str, labelled: bool) 
     if label in text:
         raise UserError(f"{source}: {label} cannot be both the label and a text. Choose another.")
     others = None if wanted.others is None else tuple(map(fold, wanted.others))
-    return Columns(text, label, first(_or(wanted.id, _ID_COLUMNS)), others)
+    return Columns(text, label, first(_or(wanted.id, ID_COLUMNS)), others)
 
 
 def _cell(cells: Record, column: str, place: str, *, flat: bool = True, strip: bool = True) -> str:

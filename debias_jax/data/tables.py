@@ -1,6 +1,7 @@
 """Reads tables: CSV, TSV, xlsx, JSON Lines, JSON, Parquet, and Hugging Face's Arrow folders.
 
-A table's format is told from its contents. Text is never reinterpreted: `n/a` stays `n/a`.
+A table's format is told from its contents, or its name. Text is never reinterpreted: `n/a` stays
+`n/a`.
 """
 
 import itertools
@@ -38,7 +39,9 @@ def read_records(file: DataFile, expected: Collection[str] = ()) -> Iterator[Rec
         _log.warning("%s is not UTF-8, so it is read as Windows-1252.", file)
     with file.open_text(encoding) as stream:
         first = next((line.strip() for line in stream if line.strip()), "")
-    if first.startswith(("[", "{")) and not {".csv", ".tsv"} & set(file.path.suffixes):
+    suffixes = set(file.path.suffixes)
+    looks_like_json = first.startswith(("[", "{")) and not {".csv", ".tsv"} & suffixes
+    if looks_like_json or (first and {".json", ".jsonl"} & suffixes):
         return _read_json(file, encoding, first)
     return cells.read_delimited(file, encoding, expected)
 

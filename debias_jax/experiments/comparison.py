@@ -41,7 +41,8 @@ class Arm:
         if split not in self.first.record()["inputs"]:  # An average over several sets.
             inside, sets = self.settings.is_in_domain, self.settings.evaluation_sources
             parts = [name for name in sets if inside(name) == inside(split)]
-        rows = [[self.runs[seed].outcomes(part)["score"] for part in parts] for seed in seeds]
+        runs = (self.runs[seed] for seed in seeds)
+        rows = [[run.outcomes(part, ["score"])["score"] for part in parts] for run in runs]
         return 100 * np.array([np.concatenate(row) for row in rows])
 
     def reference(self, arms: Sequence["Arm"]) -> "Arm | None":

@@ -138,9 +138,10 @@ class RunFolder:
         with atomically(self.path / "outcomes" / f"{split}.parquet") as partial:
             parquet.write_table(pa.table(columns), partial)
 
-    def outcomes(self, split: str) -> dict[str, list[Any]]:
-        """How each example went, by column."""
+    def outcomes(self, split: str, columns: list[str] | None = None) -> dict[str, list[Any]]:
+        """How each example went, by column. By default, all of them."""
         from pyarrow import parquet
 
         with (self.path / "outcomes" / f"{split}.parquet").open("rb") as stream:
-            return parquet.read_table(stream, use_threads=False, pre_buffer=False).to_pydict()
+            table = parquet.read_table(stream, columns=columns, use_threads=False, pre_buffer=False)
+        return table.to_pydict()

@@ -67,6 +67,7 @@ def published(settings: Settings, split: str) -> float | None:
         or settings.shortcuts
         or settings.train.only_unsolved
         or settings.vqa.question_only
+        or any(source.startswith("changed_priors:") for source in settings.sources)
     ):
         return None
     if settings.name == "robust_qa":

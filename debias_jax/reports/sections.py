@@ -82,7 +82,7 @@ def results_note(results: Sequence[Result], *, tuned: bool) -> str:
     if any(result.split == "in_domain" for result in results):
         note += " in_domain and out_of_domain are means over questions, not over sets."
     if any(published(result.arm.settings, result.split) for result in results):
-        note += " The published figures are for the paper's model size and whole data."
+        note += " The published figures are for the paper's own model size and data."
     settings = results[0].arm.settings
     weighted = any(result.arm.settings.method == "learned_mixin_h" for result in results)
     if weighted and settings.name != "fit" and not settings.is_generated:

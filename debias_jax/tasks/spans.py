@@ -8,10 +8,11 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from debias_jax.bias.top_words import top_words
 from debias_jax.data.examples import QAExample, Split
 from debias_jax.data.files import write_json
 from debias_jax.data.ragged import Ragged
-from debias_jax.data.words import overlapping, tokenize
+from debias_jax.data.words import overlapping
 from debias_jax.losses.methods import Targets
 from debias_jax.metrics import squad, triviaqa
 from debias_jax.tasks.interface import Encoded, Outcome, Outputs, Shape, Verdict
@@ -92,26 +93,7 @@ class SpanTask:
         return outcomes
 
     def verdicts(self, examples: Sequence[QAExample], bias: Ragged) -> list[Verdict]:
-        """A bias is right if an answer starts at a word that it ranks first.
-
-        TF-IDF ranks a whole sentence first, and the entity bias all the words of one type. Where
-        several sentences tie, only the first counts.
-        """
-        words, verdicts = tokenize([example.passage for example in examples]), []
-        for row, example in enumerate(examples):
-            scores, offsets, sentences = bias[row][:, 0], words.offsets[row], words.sentences[row]
-            if not len(scores):
-                verdicts.append(Verdict("", False))
-                continue
-            top = scores == scores.max()
-            if top[sentence := sentences == sentences[scores.argmax()]].all():
-                top = sentence
-            first, last = np.flatnonzero(top & sentence)[[0, -1]]
-            is_right = any(top[start] for start, _ in overlapping(offsets, example.spans))
-            verdicts.append(
-                Verdict(example.passage[offsets[first, 0] : offsets[last, 1]], is_right)
-            )
-        return verdicts
+        return [Verdict(top.text, top.is_right) for top in top_words(examples, bias)]
 
     def diagnose(
         self,

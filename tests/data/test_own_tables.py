@@ -98,6 +98,12 @@ def test_what_is_ambiguous_or_too_large_names_its_cause(tmp_path, content, messa
         read(tmp_path / "table")
 
 
+def test_json_lines_under_a_comment_are_not_taken_for_csv(tmp_path):
+    (tmp_path / "rows.jsonl").write_text(f"// Exported\n{json.dumps(RECORDS[0])}\n")
+    with pytest.raises(UserError, match="line 1, column 1: broken JSON"):
+        read(tmp_path / "rows.jsonl")
+
+
 def test_a_sheet_can_be_named(tmp_path):
     (tmp_path / "book.xlsx").write_bytes(workbook([HEADER, ROWS[0]], [HEADER, *ROWS]))
     assert read(f"{tmp_path}/book.xlsx::Sheet2") == EXPECTED
