@@ -1,7 +1,7 @@
 """Readers for several domains: experts and adversaries (Vasko, tables 3 and 4).
 
 No preset: the paper's settings. MoE-Base's published F1 is 69.6 in domain and 48.8 out of it.
-:small     One epoch of a 2-layer BERT on at most 5,000 questions of each set.
+:small     One epoch of a 2-layer BERT on at most 7,500 questions of each set.
 :demo      Generated data and no network. Under a minute.
 
 docs/robust_qa.md has more.
@@ -26,7 +26,7 @@ NARROW = {
     "runtime.max_shapes": 2,
 }
 SMALL = NARROW | {
-    "data.train_squad": "squad:train[:7%]",
+    "data.train_squad": "squad:train[:10%]",
     "data.squad": "squad:dev[:20%]",
     "data.train_newsqa": "mrqa:newsqa_dev[:80%]",
     "data.newsqa": "mrqa:newsqa_dev[80%:]",
@@ -37,7 +37,7 @@ SMALL = NARROW | {
     "reader.max_question_tokens": 32,
     "reader.overlap": 32,
     "reader.empty_windows": 0.25,
-    "train.max_examples": 5_000,
+    "train.max_examples": 7_500,
     "train.epochs": 1,
     "train.learning_rate": 5e-4,
 }

@@ -8,14 +8,20 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
 import pytest
+from flax.traverse_util import flatten_dict
 
 import debias_jax
 from debias_jax import config, losses
 from debias_jax.cli.arguments import build_parser
+from debias_jax.config import load_settings
+from debias_jax.experiments.run_folder import RunFolder
 from debias_jax.experiments.settings import Settings
+from debias_jax.experiments.train import prepare
 
 STORED = Path(__file__).parent / "stored"
+LAYOUTS = json.loads((STORED / "layouts_1.json").read_text())
 
 
 def surface():
@@ -41,6 +47,22 @@ def test_the_public_surface_is_the_listed_one():
     listed = set((STORED / "surface.txt").read_text().splitlines())
     assert not listed - surface(), "A released name must keep working."
     assert not surface() - listed, "A new name is a promise. If it is meant, add it to the list."
+
+
+def layout(config, variant, tmp_path):
+    """A line for each array of a demo's checkpoint, and for each file of its assets."""
+    keys = {"method": "learned_mixin_h"} | ({"variant": variant} if variant else {})
+    folder = RunFolder(tmp_path)
+    state = prepare(load_settings(f"{config}:demo", keys), folder, None).trainer().abstract_state
+    lines = [f"{name} {leaf.shape}" for name, leaf in flatten_dict(state.params, sep="/").items()]
+    lines.append(f"optimizers {len(jax.tree.leaves(state.optimizers))}")
+    return sorted([*lines, *(f"assets/{path.name}" for path in folder.assets.iterdir())])
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_every_model_stores_what_it_did_in_format_1(name, tmp_path):
+    config, _, variant = name.partition(" ")
+    assert layout(config, variant, tmp_path) == LAYOUTS[name]
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from typing import Any
 import flax.linen as nn
 
 from debias_jax.data.cache import cache_dir
-from debias_jax.experiments.settings import Settings, TrainSettings
+from debias_jax.experiments.settings import RuntimeSettings, Settings, TrainSettings
 from debias_jax.losses.methods import METHODS
 from debias_jax.models import experts
 from debias_jax.models.bidaf import BiDAF
@@ -44,6 +44,11 @@ def start_devices(settings: Settings | None = None) -> devices.Devices:
         count = min(cores or 1, _MOST_CPU_DEVICES, rows // _LEAST_ROWS_PER_CPU_DEVICE)
     devices.configure(cpu_devices=count or 1, compilation_cache=cache_dir() / "compiled")
     return devices.Devices()
+
+
+def start_devices_to_predict(stored: Settings) -> None:
+    """The device count that a run was trained with was meant for another machine."""
+    start_devices(stored.model_copy(update={"runtime": RuntimeSettings()}))
 
 
 def _has_narrow_lstm(settings: Settings) -> bool:

@@ -97,5 +97,15 @@ def with_averages(metrics: Scores, sizes: dict[str, int], settings: Settings) ->
     return metrics | averages
 
 
+def with_domain_accuracy(diagnostics: Scores, sizes: dict[str, int]) -> Scores:
+    """Adds `in_domain`: how often a question's set is named rightly, over all sets."""
+    key = "domain_accuracy"
+    own = {name: figures[key] for name, figures in diagnostics.items() if key in figures}
+    if not own:
+        return diagnostics
+    mean = np.average(list(own.values()), weights=[sizes[name] for name in own])
+    return diagnostics | {"in_domain": {key: float(mean)}}
+
+
 def shortened(text: str) -> str:
     return valid_unicode(text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…")

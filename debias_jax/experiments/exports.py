@@ -59,7 +59,7 @@ def load(name: str, data_dir: Path | None = None) -> TrainedModel:
         return _load_reader(name)
     record = read_versioned(folder / _RECORD)
     settings = Settings.model_validate(record["config"])
-    assembly.start_devices(settings)
+    assembly.start_devices_to_predict(settings)
     task = assembly.make_task(settings, tuple(record["labels"]), record["texts"])
     featurizer: Any = saved_featurizer(settings, folder / "assets", data_dir)
     if not (weights := hub.load_weights(folder)):

@@ -17,7 +17,7 @@ from debias_jax.experiments import assembly, probes, splits
 from debias_jax.experiments.assets import Assets, downloads, saved_featurizer
 from debias_jax.experiments.biases import all_biases
 from debias_jax.experiments.claims import claim
-from debias_jax.experiments.evaluation import Evaluation, with_averages
+from debias_jax.experiments.evaluation import Evaluation, with_averages, with_domain_accuracy
 from debias_jax.experiments.run_folder import RunFolder
 from debias_jax.experiments.settings import Settings
 from debias_jax.experiments.trained import TrainedModel
@@ -131,6 +131,7 @@ class Experiment:
             diagnostics[splits.HOLDOUT] |= metrics.pop(splits.HOLDOUT)
         monitor.catch_up()
         metrics = with_averages(metrics, sizes, self.settings)
+        diagnostics = with_domain_accuracy(diagnostics, sizes)
         hosts.on_primary(lambda: self.folder.finish(metrics, diagnostics))
 
     @functools.cached_property

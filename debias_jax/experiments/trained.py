@@ -33,7 +33,7 @@ class TrainedModel:
     @classmethod
     def load(cls, folder: RunFolder, data_dir: Path | None = None) -> "TrainedModel":
         settings, record = folder.settings(), folder.record()
-        assembly.start_devices(settings)
+        assembly.start_devices_to_predict(settings)
         with Checkpoints(folder.checkpoints, read_only=True) as checkpoints:
             params = checkpoints.params()
         if params is None:

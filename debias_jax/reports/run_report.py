@@ -81,7 +81,7 @@ def _experts(diagnostics: Scores) -> list[Section]:
     if not (count := max(map(len, weights.values()), default=0)):
         return []
     header = ["set", *(f"expert {number + 1}" for number in range(count))]
-    table = Table(header, [[split, *row] for split, row in weights.items()])
+    table = Table(header, [[split, *row] for split, row in weights.items() if row])
     return [Section("Mean expert weights", [table], in_terminal=True)]
 
 

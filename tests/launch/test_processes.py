@@ -103,6 +103,25 @@ def test_two_hosts_match_one(start, tmp_path, config):
     assert load(tmp_path / "again/metrics.json") == load(tmp_path / "two/metrics.json")
 
 
+def test_a_run_from_four_devices_resumes_on_two_and_predicts_on_one(start, tmp_path):
+    flags = *CLASSIFIER, "--config.train.steps=6", "--config.runtime.checkpoint_every=3"
+    finish(start(*flags, workdir="four", devices=4))
+    shutil.copytree(tmp_path / "four", tmp_path / "two")
+    shutil.rmtree(tmp_path / "two/checkpoints/6")
+    (tmp_path / "two/metrics.json").unlink()
+    finish(resumed := start(*flags, workdir="two", devices=2))
+    assert "Resuming after step 3" in resumed[0].log.read_text()
+    # Without dropout, equal losses mean equal examples.
+    four, two = (load(tmp_path / name / "curves.json")["train/loss"] for name in ("four", "two"))
+    np.testing.assert_allclose(four, two, atol=1e-5, rtol=0)
+
+    moved = shutil.move(tmp_path / "two", tmp_path / "moved")
+    program = "import jax, debias_jax.cli.main as cli; cli.main(); print(jax.device_count())"
+    command = [sys.executable, "-c", program, "eval", f"--workdir={moved}"]
+    *scores, devices = subprocess.check_output(command, cwd=MAIN.parents[1], text=True).splitlines()
+    assert (json.loads("".join(scores)), devices) == (load(moved / "metrics.json"), "1")
+
+
 def test_hosts_stop_together_and_outlive_none_of_their_number(start, tmp_path):
     flags = *CLASSIFIER, "--config.train.epochs=1000", "--config.runtime.checkpoint_every=20"
     folder, hosts = tmp_path / "run", start(*flags, workdir="run", hosts=2, devices=2)

@@ -34,7 +34,9 @@ def test_the_gate_learns_the_domains_and_averages_are_over_questions(selected):
     domains = "forum", "news", "wiki"
     assert list(metrics) == [*domains, "letters", "in_domain", "out_of_domain"]
     assert metrics["in_domain"]["f1"] == pytest.approx(np.mean([metrics[d]["f1"] for d in domains]))
-    assert min(figures[domain]["domain_accuracy"] for domain in domains) >= 90
+    *each, overall = (figures[name]["domain_accuracy"] for name in (*domains, "in_domain"))
+    assert min(each) >= 90
+    assert overall == pytest.approx(np.mean(each))
 
 
 def test_selection_drops_and_counts_what_a_probe_solves(selected):
