@@ -9,10 +9,10 @@ class UserError(Exception):
 
 
 class Stopped(KeyboardInterrupt):
-    """Training stopped for a signal, and saved its state."""
+    """Training stopped for a signal. The main model's state is saved, and a helper's is not."""
 
-    def __init__(self, signal: int) -> None:
-        self.signal = signal
+    def __init__(self, signal: int, *, saved: bool) -> None:
+        self.signal, self.saved = signal, saved
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from debias_jax.bias.cues import Cues
 from debias_jax.data.examples import TextExample
-from debias_jax.data.files import fraction
+from debias_jax.data.files import deal
 
 _FOLDS = 5
 _MOST_WEIGHTS = 1_000_000
@@ -37,7 +37,7 @@ class Labelled:
     def of(cls, examples: Sequence[TextExample], labels: Sequence[str]) -> "Labelled":
         numbers = {label: number for number, label in enumerate(labels)}
         classes = np.array([numbers[str(example.label)] for example in examples])
-        folds = np.array([int(_FOLDS * fraction("\n".join(e.texts))) for e in examples])
+        folds = np.array(deal(["\n".join(example.texts) for example in examples], _FOLDS))
         return cls(examples, labels, classes, folds)
 
     @property

@@ -13,7 +13,7 @@ from debias_jax.bias.cue_model import CueTable, Labelled
 from debias_jax.bias.telling_cues import telling_cues
 from debias_jax.bias.top_words import top_words
 from debias_jax.data.examples import QAExample
-from debias_jax.data.files import fraction
+from debias_jax.data.files import deal
 
 _FALSE_ALARM = 0.01
 """The chance of reporting anything at all when the labels are random."""
@@ -110,7 +110,7 @@ def try_on_questions(examples: Sequence[QAExample]) -> Iterator[Trial]:
 
     The baseline is that sentence's share of the passage, which an answer at a random place has.
     """
-    halves = np.array([fraction(example.passage) < 0.5 for example in examples])
+    halves = np.array(deal([example.passage for example in examples], 2), bool)
     by_place = functools.partial(
         word_groups.WordGroupBias.fit, grouper=word_groups.sentence_numbers
     )

@@ -153,6 +153,10 @@ def _add_trained(commands: Any) -> None:
     model.add_argument("--model", metavar="NAME_OR_DIR", help="an export, or a reader from the hub")
     predict.add_argument("--input", required=True, metavar="FILE", help="in a training format")
     predict.add_argument("--output", type=local_path, required=True, metavar="FILE")
+    for parser in (evaluate, predict):
+        parser.add_argument(
+            "--features", metavar="FILE", help="visual questions' images (default: the training's)"
+        )
 
     export = _command(commands, "export", "write a run's main model alone")
     _add_workdir(export, "the run")

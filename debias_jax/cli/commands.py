@@ -95,9 +95,8 @@ def eval(flags: Namespace) -> None:
     from debias_jax.experiments.run_folder import RunFolder
     from debias_jax.workflows import runs
 
-    print(
-        json.dumps(runs.evaluate(RunFolder(flags.workdir), flags.input, flags.data_dir), indent=2)
-    )
+    scores = runs.evaluate(RunFolder(flags.workdir), flags.input, flags.data_dir, flags.features)
+    print(json.dumps(scores, indent=2))
 
 
 def predict(flags: Namespace) -> None:
@@ -107,9 +106,9 @@ def predict(flags: Namespace) -> None:
     from debias_jax.workflows import runs
 
     if flags.model:
-        model = exports.load(flags.model, flags.data_dir)
+        model = exports.load(flags.model, flags.data_dir, flags.features)
     else:
-        model = TrainedModel.load(RunFolder(flags.workdir), flags.data_dir)
+        model = TrainedModel.load(RunFolder(flags.workdir), flags.data_dir, flags.features)
     count = runs.predict(model, flags.input, flags.output, flags.data_dir)
     print(f"Wrote {count:,} predictions to {flags.output}")
 

@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         logger.error("%s", error)
         return 2
     except Stopped as stop:
-        logger.info("Stopped, and saved. The same command resumes.")
+        logger.info("Stopped%s. The same command resumes.", ", and saved" * stop.saved)
         return 128 + stop.signal
     except KeyboardInterrupt:
         logger.info("Interrupted. The same command resumes from the last checkpoint.")

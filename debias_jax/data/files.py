@@ -155,6 +155,12 @@ def fraction(text: str) -> float:
     return int(digest(text)[:12], 16) / 16**12
 
 
+def deal(texts: Sequence[str], piles: int) -> list[int]:
+    """Each text's pile. The distinct texts are shuffled and dealt in turn, so none stays empty."""
+    places = {text: place for place, text in enumerate(sorted(set(texts), key=digest))}
+    return [places[text] % piles for text in texts]
+
+
 def digest_rows(rows: Sequence[object]) -> str:
     """`digest` for a list too long to write out at once."""
     return digest([digest(rows[start : start + 10_000]) for start in range(0, len(rows), 10_000)])

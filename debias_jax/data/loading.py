@@ -35,7 +35,7 @@ def read_split(
     columns: Columns = _USUAL_COLUMNS,
 ) -> Split:
     """`name` is the split's role, which picks the file out of MNLI's archive."""
-    whole, share, side = sources.parse(source)
+    whole, share, side = parsed = sources.parse(source)
     split = _read_whole(task, whole, data_dir, name, labelled, columns)
     split.sha256 = split.sha256 or digest_rows(split.examples)
     for line in split.describe_remarks():
@@ -56,7 +56,7 @@ def read_split(
             raise UserError(f"{source}: only annotated visual questions can be re-split.")
         split.examples = changing_priors.resplit(split.examples)[side]
     if share:
-        inside = [share[0] <= 100 * fraction(e.context) < share[1] for e in split.examples]
+        inside = [parsed.includes(example.context) for example in split.examples]
         split.examples = [e for e, keep in zip(split.examples, inside, strict=True) if keep]
         split.records = [
             record for record, keep in zip(split.records, inside, strict=False) if keep

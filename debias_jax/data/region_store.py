@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import functools
+import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -28,6 +29,10 @@ class RegionStore:
     rows: dict[str, int]
     features: np.ndarray
     """`[images, regions, features]`."""
+    sha256: str
+
+    def describe(self) -> dict[str, object]:
+        return {"source": self.source, "rows": len(self.rows), "sha256": self.sha256}
 
     def find(self, examples: Sequence[VisualExample]) -> np.ndarray:
         """The row of each question's image."""
@@ -36,7 +41,7 @@ class RegionStore:
         ]:
             raise UserError(
                 f"{self.source} has no features for {len(lost):,} question(s): {list_some(lost)}. "
-                "Set vqa.features to a file that has their images."
+                "Give a file that has their images: as vqa.features, or after training --features."
             )
         return np.array([self.rows[example.image] for example in examples])
 
@@ -56,7 +61,8 @@ def load(source: str, data_dir: Path | None) -> RegionStore:
             convert(images, folder, source)
     index = DataFile(folder / "index.json").read_json()
     features = np.memmap(folder / "features", "<f4", "r", shape=tuple(index["shape"]))
-    return RegionStore(source, {key: row for row, key in enumerate(index["images"])}, features)
+    rows = {key: row for row, key in enumerate(index["images"])}
+    return RegionStore(source, rows, features, index["sha256"])
 
 
 def convert(images: Images, folder: Path, source: str) -> None:
@@ -83,7 +89,10 @@ def convert(images: Images, folder: Path, source: str) -> None:
                     )
                 stream.write(features.astype("<f4").tobytes())
             show(row + 1, "")
-    write_json(folder / "index.json", {"shape": [len(ids), *shape], "images": ids}, indent=None)
+    with (folder / "features").open("rb") as written:
+        checksum = digest([ids, hashlib.file_digest(written, "sha256").hexdigest()])
+    index = {"shape": [len(ids), *shape], "images": ids, "sha256": checksum}
+    write_json(folder / "index.json", index, indent=None)
 
 
 def _tsv_images(file: DataFile) -> Images:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from debias_jax.data.cache import cache_dir
 from debias_jax.data.catalogue import CATALOGUE, Entry
-from debias_jax.data.files import DataFile
+from debias_jax.data.files import DataFile, fraction
 from debias_jax.errors import UserError, suggest
 
 _log = logging.getLogger(__name__)
@@ -32,6 +32,9 @@ class Source(NamedTuple):
     """The range to keep, in percent of the passages, premises or images."""
     side: str | None
     """The side to keep of a re-split with changed priors."""
+
+    def includes(self, context: str) -> bool:
+        return self.share is None or self.share[0] <= 100 * fraction(context) < self.share[1]
 
 
 def parse(source: str) -> Source:

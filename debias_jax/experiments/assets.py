@@ -9,6 +9,7 @@ from typing import Any
 from debias_jax.data import hub, region_store, word_vectors
 from debias_jax.data.examples import Split
 from debias_jax.data.words import tokenize
+from debias_jax.errors import UserError
 from debias_jax.experiments.settings import Settings
 from debias_jax.models import pretrained
 from debias_jax.tasks import piece_features
@@ -79,9 +80,15 @@ def downloads(settings: Settings) -> list[str]:
     return [*settings.sources, *([settings.words.vectors] if needs_vectors else []), *features]
 
 
-def saved_featurizer(settings: Settings, folder: Path, data_dir: Path | None) -> Featurizer:
+def saved_featurizer(
+    settings: Settings, folder: Path, data_dir: Path | None, features: str | None = None
+) -> Featurizer:
+    """`features` has other images than those of the training."""
+    if features and settings.task != "vqa":
+        raise UserError("--features is for visual questions, and this model reads text. Remove it.")
     if settings.model == "transformer":
         return PieceFeaturizer.load(folder)
     if settings.model == "updown":
-        return VisualFeaturizer.load(folder, region_store.load(settings.vqa.features, data_dir))
+        store = region_store.load(features or settings.vqa.features, data_dir)
+        return VisualFeaturizer.load(folder, store)
     return WordFeaturizer.load(folder, settings.words.max_chars, settings.model == "coattention")

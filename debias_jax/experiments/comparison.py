@@ -46,15 +46,16 @@ class Arm:
         return 100 * np.array([np.concatenate(row) for row in rows])
 
     def reference(self, arms: Sequence["Arm"]) -> "Arm | None":
-        """The plainly trained arm on the same data, unless this is it."""
-        variant = "baseline" if self.settings.variant in DOMAIN_VARIANTS else self.settings.variant
-        plain = [
-            a for a in arms if a.settings.method == "none" and not a.settings.train.only_unsolved
-        ]
-        ranked = [
-            a for v in (variant, self.settings.variant) for a in plain if a.settings.variant == v
-        ]
-        return ranked[0] if ranked and ranked[0] is not self else None
+        """The arm that differs in one thing: the same variant trained plainly, or the baseline."""
+        plain = {
+            arm.settings.variant: arm
+            for arm in arms
+            if arm.settings.method == "none" and not arm.settings.train.only_unsolved
+        }
+        found = plain.get(self.settings.variant)
+        if found is self and self.settings.variant in DOMAIN_VARIANTS:
+            found = plain.get("baseline")
+        return None if found is self else found
 
 
 class Result(NamedTuple):

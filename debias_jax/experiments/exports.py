@@ -50,18 +50,18 @@ def export(model: TrainedModel, output: Path) -> bool:
     return head is not None
 
 
-def load(name: str, data_dir: Path | None = None) -> TrainedModel:
+def load(name: str, data_dir: Path | None = None, features: str | None = None) -> TrainedModel:
     """A run, an export, or a `transformers` reader by its folder or hub name."""
     folder = folder_at(name)
     if RunFolder(folder).is_started:
-        return TrainedModel.load(RunFolder(folder), data_dir)
+        return TrainedModel.load(RunFolder(folder), data_dir, features)
     if not (folder / _RECORD).is_file():
         return _load_reader(name)
     record = read_versioned(folder / _RECORD)
     settings = Settings.model_validate(record["config"])
     assembly.start_devices_to_predict(settings)
     task = assembly.make_task(settings, tuple(record["labels"]), record["texts"])
-    featurizer: Any = saved_featurizer(settings, folder / "assets", data_dir)
+    featurizer: Any = saved_featurizer(settings, folder / "assets", data_dir, features)
     if not (weights := hub.load_weights(folder)):
         raise UserError(f"{folder} has no model.safetensors. Export the run again.")
     if (head := _plain_head(settings, task, featurizer)) is None:

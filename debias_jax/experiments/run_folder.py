@@ -40,6 +40,10 @@ def write_versioned(path: Path, record: dict[str, Any]) -> None:
 class RunFolder:
     path: Path
 
+    @classmethod
+    def in_sweep(cls, sweep: Path, arm: str, seed: int) -> "RunFolder":
+        return cls(sweep / arm / f"seed-{seed}")
+
     @property
     def assets(self) -> Path:
         """What turns text into the model's inputs: word vectors, or a tokenizer."""
@@ -68,6 +72,11 @@ class RunFolder:
     @property
     def baseline(self) -> "RunFolder":
         return RunFolder(self.path / "baseline")
+
+    @property
+    def candidates(self) -> Path:
+        """The sweep from which `fit --tune` chose this run."""
+        return self.path / "candidates"
 
     @property
     def is_started(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from debias_jax.bias import specs
-from debias_jax.data import sources
+from debias_jax.data import region_store, sources
 from debias_jax.data.files import DataFile, digest
 from debias_jax.data.ragged import Ragged
 from debias_jax.experiments import assembly, probes, splits
@@ -55,7 +55,7 @@ def train(settings: Settings, workdir: Path, data_dir: Path | None = None) -> Ru
             if own_folder.is_finished:
                 with silenced():
                     own_splits = splits.read_splits(own_settings, data_dir)
-                own_folder.check_inputs(_inputs(own_settings, own_splits))
+                own_folder.check_inputs(_inputs(own_settings, own_splits, data_dir))
                 _log.info("This run has already finished.")
             else:
                 prepare(own_settings, own_folder, data_dir).run()
@@ -160,7 +160,7 @@ def prepare(settings: Settings, folder: RunFolder, data_dir: Path | None) -> Exp
     for split in data.values():
         task.check(split)
     if is_started:
-        folder.check_inputs(_inputs(settings, data))
+        folder.check_inputs(_inputs(settings, data, data_dir))
     if settings.train.only_unsolved:
         splits.drop(data["train"], _solved(folder, data["train"].examples, data_dir), _SOLVED)
 
@@ -195,7 +195,7 @@ def prepare(settings: Settings, folder: RunFolder, data_dir: Path | None) -> Exp
             devices=devices.describe(),
         )
 
-    inputs = _inputs(settings, data)
+    inputs = _inputs(settings, data, data_dir)
     checksums = [record["sha256"] for record in inputs.values()]
     hosts.check_agreement(
         digest([settings.identity(), checksums, is_started]), "config, data or folder"
@@ -207,8 +207,12 @@ def prepare(settings: Settings, folder: RunFolder, data_dir: Path | None) -> Exp
     )
 
 
-def _inputs(settings: Settings, data: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _inputs(
+    settings: Settings, data: dict[str, Any], data_dir: Path | None
+) -> dict[str, dict[str, Any]]:
     inputs = {name: split.describe() for name, split in data.items()}
+    if settings.task == "vqa":
+        inputs["vqa.features"] = region_store.load(settings.vqa.features, data_dir).describe()
     for spec in settings.shortcuts:
         kind, path = specs.split(spec)
         if kind == "file":

@@ -31,7 +31,9 @@ class TrainedModel:
     """The main model's, under `model`."""
 
     @classmethod
-    def load(cls, folder: RunFolder, data_dir: Path | None = None) -> "TrainedModel":
+    def load(
+        cls, folder: RunFolder, data_dir: Path | None = None, features: str | None = None
+    ) -> "TrainedModel":
         settings, record = folder.settings(), folder.record()
         assembly.start_devices_to_predict(settings)
         with Checkpoints(folder.checkpoints, read_only=True) as checkpoints:
@@ -41,7 +43,7 @@ class TrainedModel:
         if not folder.is_finished:
             _log.warning("The run is unfinished, so its newest checkpoint is used.")
         task = assembly.make_task(settings, tuple(record["labels"]), record["texts"])
-        featurizer = saved_featurizer(settings, folder.assets, folder.data_dir(data_dir))
+        featurizer = saved_featurizer(settings, folder.assets, folder.data_dir(data_dir), features)
         return cls(settings, task, featurizer, {"model": params["model"]})
 
     @functools.cached_property

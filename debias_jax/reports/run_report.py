@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from debias_jax.experiments.comparison import Arm, compare
+from debias_jax.experiments.comparison import Arm, Candidate, choose, compare
 from debias_jax.experiments.run_folder import RunFolder, Scores, read_versioned
 from debias_jax.reports import charts, sections
 from debias_jax.reports.document import Part, Report, Section, Table, grouped
@@ -15,8 +15,8 @@ _PROBES = {
 }
 
 
-def run_report(folder: RunFolder, choice: Sequence[Section] = ()) -> Report:
-    settings = folder.settings()
+def run_report(folder: RunFolder) -> Report:
+    settings, choice = folder.settings(), _choice(folder)
     arm = Arm.of(settings.method + ", unsolved only" * settings.train.only_unsolved, [folder])
     plain = Arm.of("none", [folder.baseline]) if folder.baseline.is_finished else None
     arms = [plain, arm] if plain else [arm]
@@ -37,6 +37,18 @@ def run_report(folder: RunFolder, choice: Sequence[Section] = ()) -> Report:
         parts += analysis_sections(read_versioned(folder.analysis))
     title = ", ".join(filter(None, [settings.name, settings.variant, f"seed {settings.seed}"]))
     return Report(title, parts)
+
+
+def _choice(folder: RunFolder) -> list[Section]:
+    if not (folder.candidates / "sweep.json").exists():
+        return []
+    sweep = read_versioned(folder.candidates / "sweep.json")
+    arms = [
+        Arm.of(name, [RunFolder.in_sweep(folder.candidates, name, seed) for seed in seeds])
+        for name, seeds in sweep["finished"].items()
+    ]
+    candidates, limit = list(map(Candidate.of, arms)), sweep["max_drop"]
+    return [sections.choice(candidates, choose(candidates, limit), limit)]
 
 
 def _details(arms: Sequence[Arm]) -> list[Section]:

@@ -34,6 +34,12 @@ def setting(arm: Arm) -> Section:
     return Section("", lines, in_terminal=True)
 
 
+def blind_baselines(arm: Arm, split: str) -> dict[str, float]:
+    """For visual questions, what can be scored without the image."""
+    figures = arm.first.diagnostics().get(split, {})
+    return {name: figures[key] for key, name in _BASELINES.items() if key in figures}
+
+
 def results_table(results: Sequence[Result]) -> Table:
     rows = []
     for result, following in zip(results, [*results[1:], None], strict=True):
@@ -48,8 +54,7 @@ def results_table(results: Sequence[Result]) -> Table:
             [title, arm.name, str(len(result.values)), *ours, difference, f"{theirs or ''}"]
         )
         if following is None or following.split != split:
-            figures = arm.first.diagnostics().get(split, {})
-            blind = ((name, figures[key]) for key, name in _BASELINES.items() if key in figures)
+            blind = blind_baselines(arm, split).items()
             rows += [[title, name, "", f"{value:.2f}", "", "", ""] for name, value in blind]
     header = [
         "split",
@@ -81,6 +86,11 @@ def results_note(results: Sequence[Result], *, tuned: bool) -> str:
         note += " This command chose nothing on these scores."
     if any(result.split == "in_domain" for result in results):
         note += " in_domain and out_of_domain are means over questions, not over sets."
+    if (
+        any(result.difference and result.arm.settings.method == "none" for result in results)
+        and len({result.arm.settings.variant for result in results}) > 1
+    ):
+        note += " A method's change is from its variant's none, and a none's is from baseline's."
     if any(published(result.arm.settings, result.split) for result in results):
         note += " The published figures are for the paper's own model size and data."
     settings = results[0].arm.settings

@@ -31,6 +31,12 @@ def write_sweep_report(
         | {"published": published(r.arm.settings, r.split)}
         for r in results
     ]
+    records += [
+        dict.fromkeys(records[0])
+        | {"split": split, "metric": "accuracy", "setting": name, "mean": value}
+        for split in arms[0].first.metrics()
+        for name, value in sections.blind_baselines(arms[0], split).items()
+    ]
     write_records(folder / "results.csv", records)
 
     parts = [sections.setting(arms[0])]

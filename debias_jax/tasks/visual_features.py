@@ -10,6 +10,7 @@ from debias_jax.data.examples import VisualExample
 from debias_jax.data.files import DataFile, write_json
 from debias_jax.data.ragged import Ragged
 from debias_jax.data.region_store import RegionStore
+from debias_jax.errors import UserError
 from debias_jax.metrics.vqa import question_words
 from debias_jax.models.updown import VisualInputs
 from debias_jax.tasks.interface import Shape
@@ -51,10 +52,17 @@ class VisualFeaturizer:
 
     @classmethod
     def load(cls, folder: Path, store: RegionStore) -> "VisualFeaturizer":
-        return cls(**DataFile(folder / _FILE).read_json(), store=store)
+        saved, width = DataFile(folder / _FILE).read_json(), store.features.shape[2]
+        if width != saved["region_width"]:
+            raise UserError(
+                f"{store.source} has {width:,} numbers for a region, and the model was trained on "
+                f"{saved['region_width']:,}. Give features that were made in the same way."
+            )
+        return cls(saved["vocabulary"], saved["word_width"], store)
 
     def save(self, folder: Path) -> None:
-        write_json(folder / _FILE, {"vocabulary": self.vocabulary, "word_width": self.word_width})
+        widths = {"word_width": self.word_width, "region_width": self.store.features.shape[2]}
+        write_json(folder / _FILE, {"vocabulary": self.vocabulary, **widths})
 
     def encode(self, examples: Sequence[VisualExample]) -> VisualTexts:
         numbers = {word: number for number, word in enumerate(self.vocabulary)}

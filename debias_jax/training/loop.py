@@ -98,7 +98,7 @@ class Trainer:
                         if signal or done == self.steps:
                             hosts.on_primary(checkpoints.wait)
                     if signal:
-                        raise Stopped(signal)
+                        raise Stopped(signal, saved=checkpoints is not None)
                     if done < self.steps:
                         on_checkpoint(state.params)
                 show(monitor.step, monitor.summary)

@@ -10,6 +10,7 @@ from scipy import stats
 from debias_jax.bias import search
 from debias_jax.bias.cue_model import Labelled
 from debias_jax.bias.cues import field_names
+from debias_jax.data import sources
 from debias_jax.data.examples import Split
 from debias_jax.data.labelled_text import Columns
 from debias_jax.data.loading import read_split
@@ -129,7 +130,7 @@ def _example(example: Any, answer: str) -> dict[str, str]:
 def _model_scores(
     run: RunFolder, split: Split, task: str, data_dir: Path | None
 ) -> dict[int, float]:
-    """By row. Of the run's own training file, only the rows that it held out are scored."""
+    """By row. Of the run's own training file, only the rows that it never saw are scored."""
     from debias_jax.experiments.evaluation import shortened
     from debias_jax.experiments.trained import TrainedModel
 
@@ -138,20 +139,23 @@ def _model_scores(
         raise UserError(f"{run.path} is a run for {settings.task}, not {task}. Check --run.")
     rows = list(range(len(split.examples)))
     if inputs["train"]["sha256"] == split.sha256:
-        if not settings.train.holdout:
-            raise UserError(
-                f"{run.path} was trained on all of this file. Audit its dev file instead."
-            )
         # A table's ids may repeat, but rows of one text are all on one side of the hold-out.
-        held = set(run.outcomes(splits.holdout_name(settings))["id" if task == "spans" else "text"])
         keys = [e.id if task == "spans" else shortened(" | ".join(e.texts)) for e in split.examples]
-        if not (rows := [row for row in rows if keys[row] in held]):
-            raise UserError(f"{run.path} held out none of these texts. Give it its own --text.")
+        given, held = sources.parse(inputs["train"]["source"]), set()
+        if settings.train.holdout:
+            outcomes = run.outcomes(splits.holdout_name(settings))
+            held = set(outcomes["id" if task == "spans" else "text"])
+        rows = [r for r in rows if keys[r] in held or not given.includes(split.examples[r].context)]
+        if not rows:
+            raise UserError(
+                f"{run.path} held out none of these texts. Audit a file that it was not trained "
+                "on, or give the --text that it had."
+            )
     model, unseen = (
         TrainedModel.load(run, data_dir),
         Split(split.source, [split.examples[r] for r in rows]),
     )
     if task == "classification":
         splits.respell(unseen, model.task.labels)
-    outcomes = model.task.outcomes(unseen.examples, model.predict(unseen))
-    return {rows[outcome.row]: outcome.score for outcome in outcomes}
+    scored = model.task.outcomes(unseen.examples, model.predict(unseen))
+    return {rows[outcome.row]: outcome.score for outcome in scored}

@@ -100,9 +100,12 @@ def _with_passages(path: Path, domain: str) -> tuple[dict[str, Records], list[La
     """The records whose passage holds an answer, and all the questions."""
     if {".json"} & set(path.suffixes):  # It has passages already, and a quarter of them go to dev.
         examples = read_split("spans", str(path), None).examples
-        dev = {example.id for example in read_split("spans", f"{path}[75%:]", None).examples}
-        every = _records(path)
-        kept = [(r, e.id in dev) for r, e in zip(every, examples, strict=True) if e.answers]
+        if not any(example.passage for example in examples):
+            raise UserError(f"{path} has no passages. Give the folder with qa/ and evidence/.")
+        every, dev = _records(path), sources.parse(f"{path}[75%:]")
+        kept = [
+            (r, dev.includes(e.context)) for r, e in zip(every, examples, strict=True) if e.answers
+        ]
         parts = {
             name: [r for r, side in kept if side == (name == "dev")] for name in ("train", "dev")
         }

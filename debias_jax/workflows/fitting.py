@@ -99,7 +99,7 @@ def _tune(
     configure: sweeps.Configure, plan: sweeps.Plan, folder: RunFolder, data_dir: Path | None
 ) -> Report:
     """Sweeps the candidates, and makes the folder a copy of the chosen one."""
-    candidates = folder.path / "candidates"
+    candidates = folder.candidates
     if not candidates.is_dir() and (folder.is_started or (folder.path / "report.html").exists()):
         raise UserError(f"{folder.path} holds results that were not tuned. Use another --workdir.")
     with claim(folder.path):
@@ -111,7 +111,7 @@ def _tune(
         if plain := done.chosen.reference(done.arms):
             _copy_run(plain.first, folder.baseline)
         _copy_run(done.chosen.first, folder)
-        report = run_report(folder, done.choice)
+        report = run_report(folder)
         write_page(report, folder.path)
     return report
 

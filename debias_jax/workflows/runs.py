@@ -29,9 +29,11 @@ def train(settings: Settings, workdir: Path, data_dir: Path | None) -> Report:
     return report
 
 
-def evaluate(folder: RunFolder, source: str | None, data_dir: Path | None) -> Scores:
+def evaluate(
+    folder: RunFolder, source: str | None, data_dir: Path | None, features: str | None = None
+) -> Scores:
     """Scores the run's own evaluation splits again, or else `source`, as the split `input`."""
-    model, data_dir = TrainedModel.load(folder, data_dir), folder.data_dir(data_dir)
+    model, data_dir = TrainedModel.load(folder, data_dir, features), folder.data_dir(data_dir)
     if source is not None:
         split = model.read(source, data_dir, labelled=True)
         return {"input": model.task.score(split.examples, model.predict(split))}

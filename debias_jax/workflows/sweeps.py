@@ -14,7 +14,7 @@ from debias_jax.experiments.comparison import Arm, Candidate, choose
 from debias_jax.experiments.run_folder import RunFolder, write_versioned
 from debias_jax.experiments.settings import Settings
 from debias_jax.reports import sections
-from debias_jax.reports.document import Report, Section
+from debias_jax.reports.document import Report
 from debias_jax.reports.sweep_report import write_sweep_report
 from debias_jax.training import hosts
 from debias_jax.workflows import runs
@@ -76,7 +76,6 @@ class Sweep:
     arms: list[Arm]
     failures: dict[str, str]
     chosen: Arm | None
-    choice: list[Section]
 
 
 def sweep(configure: Configure, plan: Plan, workdir: Path, data_dir: Path | None) -> Sweep:
@@ -93,7 +92,7 @@ def sweep(configure: Configure, plan: Plan, workdir: Path, data_dir: Path | None
         # Seed by seed, so that a sweep which is cut short has whole comparisons.
         for number, name in itertools.product(range(plan.seeds), cells):
             settings = cells[name][number]
-            folder = RunFolder(workdir / name / f"seed-{settings.seed}")
+            folder = RunFolder.in_sweep(workdir, name, settings.seed)
             try:
                 runs.train(settings, folder.path, data_dir)
                 finished[name].append(folder)
@@ -119,8 +118,8 @@ def _conclude(arms: list[Arm], failures: dict[str, str], plan: Plan, workdir: Pa
     def write() -> None:
         seeds = {arm.name: list(arm.runs) for arm in arms}
         record = {"finished": seeds, "failed": failures, "chosen": chosen and chosen.name}
-        write_versioned(workdir / "sweep.json", record)
+        write_versioned(workdir / "sweep.json", record | {"max_drop": plan.max_drop})
         reports.append(write_sweep_report(workdir, arms, failures, choice))
 
     hosts.on_primary(write)
-    return Sweep(reports[-1], arms, failures, chosen, choice)
+    return Sweep(reports[-1], arms, failures, chosen)

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from debias_jax import config
 from debias_jax.cli.main import main
 from debias_jax.data.generated import generate
 from debias_jax.training.monitor import Monitor
@@ -137,3 +138,14 @@ def test_a_transformer_predicts_a_table_that_scores_as_its_run_did(cli, tmp_path
     assert (
         json.loads(cli(*score, f"--predictions={tmp_path}/run/predictions/hans.csv")[1]) == expected
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(config._packaged()))
+def test_every_demo_runs_with_no_network(cli, tmp_path, monkeypatch, name):
+    for function in ("getaddrinfo", "socket.connect"):
+        monkeypatch.setattr(f"socket.{function}", lambda *_, **__: pytest.fail("It went online."))
+    flags = "--config.train.steps=2", "--config.runtime.max_shapes=1", f"--workdir={tmp_path}"
+    status, _, error = cli(f"--config={name}:demo", *flags)
+    assert status == 0, error
+    assert load(tmp_path / "metrics.json")

@@ -1,6 +1,7 @@
 import base64
 import collections
 import json
+import shutil
 import tracemalloc
 
 import numpy as np
@@ -124,6 +125,27 @@ def test_a_cut_off_feature_file_names_its_line(tmp_path):
     path.write_bytes(path.read_bytes()[:-21])
     with pytest.raises(UserError, match="line 2"):
         region_store.load(str(path), None)
+
+
+def test_a_resplit_trains_and_its_features_can_be_replaced_only_to_predict(cli, tmp_path):
+    count, random = 1 + max(int(e.image) for e in SCENES), np.random.default_rng(0)
+    own, other, wide = (
+        write_tsv(tmp_path / f"{name}.tsv", random.random((count, 2, width), np.float32))
+        for name, width in (("own", 3), ("other", 3), ("wide", 4))
+    )
+    assert cli("resplit", "--input=generated:scenes:all", f"--output={tmp_path}/set")[0] == 0
+    keys = {f"data.{s}": f"{tmp_path}/set/{s}_questions.json" for s in ("train", "dev", "ood")}
+    keys |= {"vqa.features": own, "train.steps": 2}
+    run = f"--workdir={tmp_path}/run"
+    train = "--config=vqa_cp:demo", run, *(f"--config.{k}={v}" for k, v in keys.items())
+    assert cli(*train)[0] == 0
+
+    shutil.copyfile(other, own)
+    assert "own.tsv has changed since" in cli(*train)[2]
+    (tmp_path / "own.tsv").unlink()
+    predict = "predict", run, f"--input={keys['data.ood']}", f"--output={tmp_path}/answers.json"
+    assert cli(*predict, f"--features={other}")[0] == 0
+    assert "4 numbers for a region" in cli(*predict, f"--features={wide}")[2]
 
 
 def test_easy_vqas_last_region_is_the_drawn_shape():

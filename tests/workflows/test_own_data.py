@@ -73,7 +73,7 @@ def test_audit_of_questions_finds_the_answers_position(write_squad, tmp_path):
         (str(n), "Who?", f"Ann came {n}. It rained hard. We left {n}.", [("Ann", 0)])
         for n in range(80)
     ]
-    found = debias_jax.audit(write_squad(rows), workdir=tmp_path)["shortcuts"]
+    found = debias_jax.audit(f"{write_squad(rows)}[:50%]", workdir=tmp_path)["shortcuts"]
     assert (found[0]["spec"], found[0]["accuracy"]) == ("position", 100)
 
 
@@ -100,6 +100,11 @@ def test_audit_shows_how_far_a_run_leans_on_a_shortcut(run, tmp_path):
     right, wrong = audit["shortcuts"][0]["model"].values()
     assert 300 <= right["rows"] + wrong["rows"] < 320
     assert right["score"] > wrong["score"] + 40
+
+
+def test_a_share_of_a_file_is_audited_as_the_whole_is(run, tmp_path):
+    first = debias_jax.audit(f"{run.parent}/train.csv[:20%]", **COLUMNS, workdir=tmp_path)
+    assert first["shortcuts"][0]["accuracy"] == pytest.approx(90, abs=3)
 
 
 def test_an_export_predicts_as_its_run_does_without_the_shortcuts_column(cli, run, tmp_path):
@@ -180,6 +185,10 @@ def test_a_teacher_and_several_biases_with_a_weak_learner(cli, run, tmp_path):
         json.loads((f / "curves.json").read_text()) for f in (tmp_path, tmp_path / "baseline")
     )
     assert taught["train/loss"][-1][1] > plain["train/loss"][-1][1] + 0.1
+
+    rest = f"{run.parent}/train.csv[30%:]"
+    audit = debias_jax.audit(rest, **COLUMNS, workdir=tmp_path / "audit", run=tmp_path)
+    assert sum(side["rows"] for side in audit["shortcuts"][0]["model"].values()) == audit["rows"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Robust QA and TriviaQA-CP, from their configs to their reports."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import debias_jax
 from debias_jax.cli.main import main
 from debias_jax.config import load_settings
 from debias_jax.data.examples import Answer, QAExample
-from debias_jax.experiments import helpers, probes
+from debias_jax.experiments import assembly, helpers, probes
 from debias_jax.experiments.splits import read_splits
 
 ROBUST = ["--config=robust_qa:demo", "--config.variant=moe_domain", "--config.runtime.max_shapes=1"]
@@ -71,6 +72,43 @@ def test_a_model_that_transformers_lacks_still_exports(selected, tmp_path):
     assert debias_jax.load(tmp_path).predict(inputs) == model.predict(inputs)
 
 
+@pytest.mark.parametrize(
+    ("variant", "weights"),
+    [
+        ("moe_base", (0, 0, 0.1)),
+        ("moe_domain", (1, 0, 0)),
+        ("moe_adversarial", (0, 0.01, 0.1)),
+        ("adversarial", (0, 0.01, 0)),
+    ],
+)
+def test_each_variant_has_the_reports_losses(variant, weights):
+    terms = assembly._domain_terms(load_settings("robust_qa", {"variant": variant}))
+    assert (terms.domain_weight, terms.adversarial_weight, terms.importance_weight) == weights
+    assert (terms.discriminator is not None) == (variant == "adversarial")
+
+
+def last_logged(cli, folder, figure, keys):
+    flags = [f"--config.{key}={value}" for key, value in keys.items()]
+    assert cli(*ROBUST, *flags, f"--workdir={folder}")[0] == 0
+    return load(folder / "curves.json")[f"train/{figure}"][-1][1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("variant", "weight", "figure"),
+    [
+        ("moe_base", "importance_weight", "importance_loss"),
+        ("adversarial", "adversarial_weight", "domain_accuracy"),
+    ],
+)
+def test_a_weight_lowers_what_it_is_aimed_at(cli, tmp_path, variant, weight, figure):
+    without, with_it = (
+        last_logged(cli, tmp_path / str(w), figure, {"variant": variant, f"domains.{weight}": w})
+        for w in (0, 1)
+    )
+    assert with_it < 0.7 * without
+
+
 def test_the_probes_cut_questions_down():
     asked = QAExample("a", "And where was the boat built?", PASSAGE, (Answer("Oslo", 41),))
     misled = asked._replace(question="Name what it rained on all day.")
@@ -120,6 +158,18 @@ def test_the_builder_writes_what_the_reader_reads(cli, data_dir, tmp_path):
     examples = read_split("spans", f"{tmp_path}/dev.json", None).examples
     assert all(example.answers for example in examples)
     assert (examples[0].id, examples[0].group) == ("tc_2", "person")
+
+
+@pytest.mark.slow
+@pytest.mark.data
+@pytest.mark.hub
+def test_the_builder_types_real_questions_and_passes_ninety_on_trec(cli, data_dir, tmp_path):
+    flags = [f"--input={data_dir}/triviaqa/wikipedia-dev-short-passages.json.gz"]
+    flags += ["--vectors=hub:sentence-transformers/all-MiniLM-L6-v2", f"--data_dir={data_dir}"]
+    _, output, error = cli("build_triviaqa_cp", *flags, f"--output={tmp_path}")
+    assert float(re.search(r"^Supervised +([\d.]+)", output, re.M)[1]) >= 90
+    assert "11 labelled question(s) are also test questions" in error
+    assert sum(len(load(tmp_path / f"{name}.json")["Data"]) for name in ("train", "dev")) == 4_769
 
 
 @pytest.mark.hub

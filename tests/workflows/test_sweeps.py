@@ -10,7 +10,7 @@ import pytest
 
 from debias_jax.cli.main import main
 from debias_jax.config import load_settings
-from debias_jax.experiments.comparison import Candidate, choose
+from debias_jax.experiments.comparison import Arm, Candidate, choose
 from debias_jax.experiments.train import Experiment
 from debias_jax.training.checkpoints import Checkpoints
 
@@ -39,7 +39,8 @@ def accuracy(folder, run):
 
 def test_the_table_has_means_spreads_and_paired_changes(sweep):
     rows = csv.DictReader((sweep / "results.csv").read_text().splitlines())
-    plain, mixin = (row for row in rows if row["split"] == "ood")
+    plain, mixin, *blind = (row for row in rows if row["split"] == "ood")
+    assert [row["setting"] for row in blind] == ["training prior", "inverted prior"]
     scores = [accuracy(sweep, f"none/seed-{seed}") for seed in (0, 1)]
     assert float(plain["mean"]) == pytest.approx(statistics.mean(scores))
     assert float(plain["standard_deviation"]) == pytest.approx(statistics.stdev(scores))
@@ -86,6 +87,15 @@ def test_the_choice_is_the_best_worse_group_within_the_limit(max_drop, expected)
         for method, figures in scores.items()
     ]
     assert choose(candidates, max_drop).arm.settings.method == expected
+
+
+def test_an_arm_is_compared_with_the_one_that_differs_in_one_thing():
+    arms = [
+        Arm(f"{v}/{m}", load_settings("robust_qa", {"variant": v, "method": m}), {})
+        for v in ("baseline", "moe_base")
+        for m in ("none", "reweight")
+    ]
+    assert [arm.reference(arms) for arm in arms] == [None, arms[0], arms[0], arms[2]]
 
 
 @pytest.mark.data
