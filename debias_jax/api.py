@@ -1,7 +1,8 @@
 """The commands for your own data, as functions. Each imports what it needs when it is called."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from debias_jax.experiments.trained import TrainedModel
 
 Location = str | Path
-Inputs = Sequence[str | tuple[str, str]]
+Inputs = Iterable[str | tuple[str, str]]
 
 
 def audit(
@@ -36,7 +37,9 @@ def audit(
     from debias_jax.workflows import auditing
 
     trained = RunFolder(folder_at(run)) if run else None
-    return auditing.audit(str(train), _columns(text, label, id), folder_at(workdir), trained, None)
+    return auditing.audit(
+        _source(train), _columns(text, label, id), folder_at(workdir), trained, None
+    )
 
 
 def fit(
@@ -67,7 +70,7 @@ def fit(
 
     files = {"train": train, "dev": dev, "test": test}
     fitting.fit(
-        {name: str(file) for name, file in files.items() if file},
+        {name: _source(file) for name, file in files.items() if file is not None},
         _columns(text, label, id),
         _as_tuple(shortcuts),
         folder_at(workdir),
@@ -98,7 +101,10 @@ class Model:
     def predict(self, inputs: Inputs) -> list[str]:
         """A label or an answer for each input."""
         if self._trained.settings.task == "spans":
-            return list(self._run(inputs).values()) if len(inputs) else []
+            from debias_jax.data.examples import QAExample
+
+            answers = self._run([QAExample(n, *pair) for n, pair in self._checked(inputs).items()])
+            return list(answers.values()) if answers else []
         return [max(row, key=row.__getitem__) for row in self.probabilities(inputs)]
 
     def probabilities(self, inputs: Inputs) -> list[dict[str, float]]:
@@ -107,8 +113,10 @@ class Model:
             raise UserError(
                 "Only a classifier has probabilities. Use predict, or for images the command."
             )
-        rows = self._run(inputs).tolist() if len(inputs) else []
-        return [dict(zip(self.labels, row, strict=True)) for row in rows]
+        from debias_jax.data.examples import TextExample
+
+        rows = self._run([TextExample(n, texts) for n, texts in self._checked(inputs).items()])
+        return [dict(zip(self.labels, row.tolist(), strict=True)) for row in rows]
 
     def export(self, output: Location) -> None:
         """Writes the model alone, for `load` and, if it has a plain head, for `transformers`."""
@@ -117,17 +125,30 @@ class Model:
 
         exports.export(self._trained, local_path(output))
 
-    def _run(self, inputs: Inputs) -> Any:
-        from debias_jax.data.examples import QAExample, Split, TextExample
+    def _checked(self, inputs: Inputs) -> dict[str, Any]:
+        """Each input's texts, by its number. Iterating over a dict or a table would give names."""
+        count = self._trained.task.texts
+        remedy = f"Give a list of {'pairs of texts' if count == 2 else 'texts'}."
+        if isinstance(inputs, str | Mapping) or hasattr(inputs, "columns"):
+            raise UserError(f"The inputs are a {type(inputs).__name__}. {remedy}")
+        rows = {}
+        for number, row in enumerate(inputs):
+            whole = isinstance(row, str | Mapping) or not isinstance(row, Iterable)
+            texts = rows[str(number)] = (row,) if whole else tuple(row)
+            if len(texts) != count or not all(isinstance(text, str) for text in texts):
+                raise UserError(f"Input {number} is {row!r:.80}. {remedy}")
+        return rows
 
-        rows, count = list(map(_as_tuple, inputs)), self._trained.task.texts
-        if isinstance(inputs, str) or any(len(row) != count for row in rows):
-            raise UserError(f"Give a list of {'pairs of texts' if count == 2 else 'texts'}.")
-        if self._trained.settings.task == "spans":
-            questions = [QAExample(str(n), first, second) for n, (first, second) in enumerate(rows)]
-            return self._trained.predict(Split("inputs", questions))
-        texts = [TextExample(str(n), row) for n, row in enumerate(rows)]
-        return self._trained.predict(Split("inputs", texts))
+    def _run(self, examples: list[Any]) -> Any:
+        from debias_jax.data.examples import Split
+
+        return self._trained.predict(Split("inputs", examples)) if examples else ()
+
+
+def _source(file: Location) -> str:
+    if not isinstance(file, str | os.PathLike):
+        raise UserError(f"A {type(file).__name__} is not a path. Save it as CSV, and give that.")
+    return str(file)
 
 
 def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:

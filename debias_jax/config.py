@@ -126,5 +126,6 @@ def _explain(error: Any) -> str:
     if error["type"] == "missing":
         return f"{place} is missing. Set it in the config file."
     if error["type"] == "value_error":
-        return f"{place}: {error['ctx']['error']}."
+        cause = str(error["ctx"]["error"])
+        return f"{place}: {cause}{'' if cause.endswith(('.', '?')) else '.'}"
     return f"{place}={error['input']} is not allowed. {error['msg']}."

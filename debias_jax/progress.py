@@ -57,9 +57,9 @@ def progress_bar(
 
 
 @contextlib.contextmanager
-def silenced() -> Iterator[None]:
-    """Holds back the library's remarks, where they would only be repeats."""
-    logger = logging.getLogger("debias_jax")
+def silenced(library: str = "debias_jax") -> Iterator[None]:
+    """Holds back a library's remarks, where they would only be repeats or noise."""
+    logger = logging.getLogger(library)
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:

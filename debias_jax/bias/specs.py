@@ -27,7 +27,8 @@ def split(spec: str) -> tuple[str, str]:
 def check(spec: str, task: str) -> None:
     kind, argument = split(spec)
     if kind not in KINDS[task]:
-        raise ValueError(f"the shortcut {spec} is not known. {suggest(kind, KINDS[task])}")
+        hint = f"A column is column:{spec}. " * (task == "classification" and not argument)
+        raise ValueError(f"the shortcut {spec} is not known. {hint}{suggest(kind, KINDS[task])}")
     if kind in _NEEDS_ARGUMENT and not argument:
         raise ValueError(f"write the shortcut {kind} as {kind}:{_NEEDS_ARGUMENT[kind]}")
     if argument and kind not in (*_NEEDS_ARGUMENT, *_TAKES_A_FIELD):

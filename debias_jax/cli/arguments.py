@@ -31,7 +31,13 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
                 raise UserError(f"{flag} has no value. Write {flag}=VALUE.")
             overrides[key] = value
             arguments.remove(flag)
-    return build_parser().parse_args(arguments, argparse.Namespace(overrides=overrides))
+    flags, unknown = build_parser().parse_known_args(arguments)
+    if unknown:
+        raise UserError(
+            f"unrecognized arguments: {' '.join(unknown)}. See debias-jax {flags.command} --help."
+        )
+    flags.overrides = overrides
+    return flags
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger = logging.getLogger("debias_jax")
     logger.handlers, logger.propagate = [_ConsoleHandler()], False
     logger.setLevel(logging.INFO)
-    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax warns of every read-only folder.
+    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax warns of its own internals.
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a user's characters.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

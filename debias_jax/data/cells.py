@@ -160,7 +160,11 @@ def _under_header(rows: Rows, expected: Collection[str], file: DataFile) -> Iter
     named = max((at + 1 for at, name in enumerate(header) if name), default=0)
     header = [name or f"Unnamed: {at}" for at, name in enumerate(header[:named])]
     width, longer = len(head[place][1]), []
+    next_line, blank = head[place][0] + 1, list[str]()
     for number, cells in itertools.chain(head[place + 1 :], rows):
+        if named == 1:  # In a lone column, an empty text looks like a blank row.
+            blank += map(str, range(next_line, number))
+            next_line = number + 1 + str(cells[0]).count("\n")
         if any(str(cell).strip() for cell in cells[named:]):
             raise UserError(
                 f"{file}, line {number}: {len(cells)} cells under {named} column names. "
@@ -171,6 +175,8 @@ def _under_header(rows: Rows, expected: Collection[str], file: DataFile) -> Iter
             continue
         longer += [str(number)] * (len(cells) > width)
         yield dict(itertools.zip_longest(header, cells[:named]))
+    if blank:
+        _log.warning("%s: %d blank row(s) skipped (line %s)", file, len(blank), list_some(blank))
     if longer and file.path.suffix != ".xlsx":
         _log.warning(
             "%s: %d row(s) have more separators than the header (line %s). If a text there holds "

@@ -5,12 +5,15 @@ import json
 from debias_jax.data import mrqa, squad, triviaqa
 from debias_jax.data.examples import QAExample, Split
 from debias_jax.data.files import DataFile
-from debias_jax.data.tables import json_lines
+from debias_jax.data.tables import is_table, json_lines
+from debias_jax.errors import UserError
 
 
 def read(file: DataFile, *, labelled: bool = True) -> Split[QAExample]:
     """Without `labelled`, answers are neither needed nor read."""
     source = str(file)
+    if is_table(file.path):
+        raise UserError(f"{source} is a table. Give questions as a SQuAD or an MRQA file.")
     with file.open_text() as stream:
         first_line = next((line for line in stream if line.strip()), "")
     try:

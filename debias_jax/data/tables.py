@@ -8,6 +8,7 @@ import itertools
 import json
 import logging
 from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from debias_jax.data import cells
@@ -17,6 +18,11 @@ from debias_jax.errors import UserError
 _log = logging.getLogger(__name__)
 
 Record = dict[str, Any]
+
+
+def is_table(path: Path) -> bool:
+    """Whether its name says so. JSON may hold a table or questions."""
+    return bool({".csv", ".tsv", ".xlsx", ".parquet"} & set(path.suffixes))
 
 
 def read_records(file: DataFile, expected: Collection[str] = ()) -> Iterator[Record]:

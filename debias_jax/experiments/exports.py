@@ -38,6 +38,10 @@ def export(model: TrainedModel, output: Path) -> bool:
         "labels": task.labels,
         "texts": task.texts,
     }
+    if (output / _RECORD).exists() and read_versioned(output / _RECORD)["config"] != record[
+        "config"
+    ]:
+        raise UserError(f"{output} holds another model. Delete it, or give another --output.")
     write_versioned(output / _RECORD, record)
     featurizer.save(output / "assets")
     if head is None:

@@ -88,7 +88,10 @@ class RunFolder:
 
     def record(self) -> dict[str, Any]:
         if not self.is_started:
-            raise UserError(f"{self.path} has no run.json. Give the --workdir of a training run.")
+            raise UserError(
+                f"{self.path} has no run.json. Give the --workdir of a training run. An export "
+                "goes to predict as --model."
+            )
         return read_versioned(self.path / "run.json")
 
     def settings(self) -> Settings:

@@ -10,6 +10,7 @@ from debias_jax.bias import cue_model, cues, given, specs
 from debias_jax.data import cache
 from debias_jax.data.files import DataFile, digest_rows
 from debias_jax.data.ragged import Ragged
+from debias_jax.errors import UserError
 from debias_jax.experiments import assembly
 from debias_jax.experiments.assets import Assets
 from debias_jax.tasks.interface import Task
@@ -51,6 +52,11 @@ def shortcut_bias(spec: str, assets: Assets, task: Task, featurizer: Any) -> dic
 def _cue_evidence(spec: str, assets: Assets, train: cue_model.Labelled) -> dict[str, np.ndarray]:
     fields = cues.field_names(assets.settings.table.text, len(train.examples[0].texts))
     table = cue_model.CueTable.of(cues.for_spec(spec, fields, train.examples), train)
+    if not table.names and specs.split(spec)[0] in ("regex", "tokens"):
+        raise UserError(
+            f"The shortcut {spec} is in fewer than two training rows. Check its spelling. A regex "
+            "minds case, unless it starts with (?i)."
+        )
     return {"train": cue_model.out_of_fold(table.matrix, train)} | {
         key: cue_model.evidence(
             table.matrix, train.classes, table.transform(split.examples), len(train.labels)

@@ -11,7 +11,7 @@ import numpy as np
 from debias_jax.bias import specs
 from debias_jax.data import planted, sources
 from debias_jax.data.cells import fold
-from debias_jax.data.examples import Split, TextExample, list_some
+from debias_jax.data.examples import Split, TextExample, VisualExample, list_some
 from debias_jax.data.files import digest
 from debias_jax.data.labelled_text import Columns
 from debias_jax.data.loading import read_split
@@ -24,6 +24,8 @@ from debias_jax.experiments.settings import (
 )
 
 _log = logging.getLogger(__name__)
+
+_FEW_CLASSES = 10
 
 HOLDOUT = "holdout"
 """The part of the training data that is kept back. A run with no other dev set calls it `dev`."""
@@ -42,6 +44,8 @@ def read_splits(settings: Settings, data_dir: Path | None) -> dict[str, Split]:
     splits = {"train": _join(kept)}
     if held:
         splits[holdout_name(settings)] = _join(held)
+    if not settings.is_generated:
+        _warn_if_seen(splits["train"], scored)
     splits |= scored
     return _finish(splits, settings, label_names(splits["train"], settings))
 
@@ -85,6 +89,11 @@ def class_names(split: Split) -> tuple[str, ...]:
     labels = tuple(sorted({example.label for example in split.examples}, key=fold))
     if len(labels) < 2:
         raise UserError(f"{split.source}: every row has the label {labels[0]}. Add another class.")
+    if len(labels) > max(len(split.examples) / 2, _FEW_CLASSES):
+        raise UserError(
+            f"{split.source}: its {len(split.examples):,} rows have {len(labels):,} different "
+            "labels. Check that the label column holds classes, and not amounts or ids."
+        )
     return labels
 
 
@@ -170,6 +179,16 @@ def _trainable(split: Split, settings: Settings, scored: dict[str, Split]) -> Sp
         shared = [example.id for example in split.examples if example.context in seen]
         drop(split, shared, "question(s) on a passage of a scored set, dropped from training")
     return split
+
+
+def _warn_if_seen(train: Split, scored: dict[str, Split]) -> None:
+    if isinstance(train.examples[0], VisualExample):  # The same questions recur on other images.
+        return
+    seen = {example.texts for example in train.examples}
+    for name, split in scored.items():
+        if 2 * (count := sum(e.texts in seen for e in split.examples)) > len(split.examples):
+            counts = f"{count:,} of the {len(split.examples):,}"
+            _log.warning("%s texts of %s are trained on, so its score is too high.", counts, name)
 
 
 def _join(parts: dict[str, Split]) -> Split:

@@ -141,7 +141,17 @@ class Experiment:
     def _evaluate(self, params: Params, name: str) -> Evaluation:
         split, encoded = self.assets.splits[name], self.encoded[name]
         outputs = self.predictor(params, encoded, f"Scoring {name}")
-        return Evaluation.of(name, self.task, split, encoded, self.biases[name], outputs)
+        biases = [] if self._lacks_shortcut(name) else self.biases[name]
+        return Evaluation.of(name, self.task, split, encoded, biases, outputs)
+
+    def _lacks_shortcut(self, name: str) -> bool:
+        """Another file need not have the shortcut's column. Then all its rows get one bias."""
+        settings = self.settings
+        is_held_out = settings.train.holdout and name == splits.holdout_name(settings)
+        if settings.task != "classification" or not settings.shortcuts or is_held_out:
+            return False
+        tables = (bias.pad(len(self.task.labels)) for bias in self.biases[name])
+        return all((table == table[0]).all() for table in tables)
 
 
 def prepare(settings: Settings, folder: RunFolder, data_dir: Path | None) -> Experiment:

@@ -12,6 +12,7 @@ from debias_jax.reports.document import Part, Section, Table, grouped
 from debias_jax.reports.published import published
 
 _EXAMPLES_SHOWN = 8
+_ROWS_TO_CHOOSE_ON = 100
 _CURVES = ("loss", "gate", "penalty", "importance_loss", "domain_accuracy")
 _BASELINES = {"prior_accuracy": "training prior", "inverted_prior_accuracy": "inverted prior"}
 
@@ -135,6 +136,7 @@ def gate(arm: Arm) -> list[Section]:
         return []
     ranked = np.argsort(rows["gate"])[::-1]
     shown = dict.fromkeys(ranked[np.linspace(0, len(ranked) - 1, _EXAMPLES_SHOWN, dtype=int)])
+    rows.setdefault("bias_answer", [""] * len(ranked))
     columns = "text", "gold", "bias_answer", "answer"
     table = [[*(rows[key][row] for key in columns), f"{rows['gate'][row]:.2f}"] for row in shown]
     parts: list[Part] = [
@@ -179,6 +181,8 @@ def choice(candidates: Sequence[Candidate], chosen: Candidate, max_drop: float |
         f"{chosen.arm.name} has the best worse group{limit}. The shortcut is wrong on "
         f"{chosen.rows_wrong:,} held-out rows. No test set was used."
     )
+    if chosen.rows_wrong < _ROWS_TO_CHOOSE_ON:
+        note += " So few rows make the choice largely luck: raise train.holdout, or add data."
     return Section(
         "Chosen on held-out training data", [Table(header, rows), note], in_terminal=True
     )

@@ -15,6 +15,7 @@ import orbax.checkpoint as ocp
 
 from debias_jax.data.files import absolute
 from debias_jax.errors import UserError
+from debias_jax.progress import silenced
 from debias_jax.training import hosts
 from debias_jax.training.objective import Params
 from debias_jax.training.step import TrainState
@@ -38,14 +39,15 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
         # Each host holds the whole state, so none needs to wait for another.
         own = hosts.own_index()
         alone = ocp.options.MultiprocessingOptions(own, {own}, f"host{own}")
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=2 if self._writes else None,
-            read_only=not self._writes,
-            create=False,
-            cleanup_tmp_directories=self._writes,
-            multiprocessing_options=alone if hosts.count() > 1 else type(alone)(),
-        )
-        self._manager = ocp.CheckpointManager(absolute(folder), options=options)
+        with silenced("absl"):  # Orbax warns of every read-only folder.
+            options = ocp.CheckpointManagerOptions(
+                max_to_keep=2 if self._writes else None,
+                read_only=not self._writes,
+                create=False,
+                cleanup_tmp_directories=self._writes,
+                multiprocessing_options=alone if hosts.count() > 1 else type(alone)(),
+            )
+            self._manager = ocp.CheckpointManager(absolute(folder), options=options)
 
     def __exit__(self, *_: object) -> None:
         with self._explaining_a_full_disk():

@@ -14,6 +14,7 @@ from debias_jax.data import sources
 from debias_jax.data.examples import Split
 from debias_jax.data.labelled_text import Columns
 from debias_jax.data.loading import read_split
+from debias_jax.data.tables import is_table
 from debias_jax.errors import UserError
 from debias_jax.experiments import splits
 from debias_jax.experiments.run_folder import RunFolder, write_versioned
@@ -30,6 +31,8 @@ def audit(
     source: str, columns: Columns, workdir: Path, run: RunFolder | None, data_dir: Path | None
 ) -> dict[str, Any]:
     """Without text and label columns, the source holds questions. Returns `audit.json`."""
+    if workdir.is_file():
+        raise UserError(f"{workdir} is a file. Give --workdir a folder.")
     if (workdir / "report.html").exists() and not (workdir / "audit.json").exists():
         raise UserError(f"{workdir} holds another report.html. Use another --workdir.")
     task = task_of(source, columns)
@@ -83,7 +86,7 @@ def task_of(source: str, columns: Columns) -> str:
         raise UserError(
             "Give --label one column, and --text one or two. For questions, give neither."
         )
-    if not columns.text and {".csv", ".tsv", ".xlsx", ".parquet"} & set(Path(source).suffixes):
+    if not columns.text and is_table(Path(source)):
         raise UserError(f"{source} is a table. Name its columns with --text and --label.")
     return "classification" if columns.text else "spans"
 

@@ -10,11 +10,12 @@ from ml_collections import ConfigDict
 
 from debias_jax.config import settings_of, with_preset
 from debias_jax.data import sources
+from debias_jax.data.cells import fold
 from debias_jax.data.files import local_path
 from debias_jax.data.labelled_text import Columns
 from debias_jax.data.loading import read_split
-from debias_jax.errors import UserError
-from debias_jax.experiments import presets
+from debias_jax.errors import UserError, suggest
+from debias_jax.experiments import presets, splits
 from debias_jax.experiments.claims import claim
 from debias_jax.experiments.run_folder import RunFolder
 from debias_jax.experiments.settings import Settings
@@ -86,13 +87,28 @@ def fit(
 
     configure({}, 1)  # A mistake in the flags is refused before a long file is read.
     with silenced():  # The run reads the file again, and reports on it then.
-        rows = len(
-            read_split(task, data["train"], data_dir, name="train", columns=columns).examples
-        )
+        rows = _count_rows(task, data["train"], columns, specs, data_dir)
     if not tune and max_drop is None:
         return runs.train(configure({}, rows), workdir, data_dir)
     plan = sweeps.Plan(_TUNED_METHODS if specs else ["none"], tune=tune, max_drop=max_drop)
     return _tune(lambda more: configure(more, rows), plan, RunFolder(local_path(workdir)), data_dir)
+
+
+def _count_rows(
+    task: str, source: str, columns: Columns, specs: Sequence[str], data_dir: Path | None
+) -> int:
+    """It refuses labels that are no classes, and a shortcut's column that the file lacks."""
+    split = read_split(task, source, data_dir, name="train", columns=columns._replace(others=None))
+    if task == "classification":
+        splits.class_names(split)
+    for name in (spec.removeprefix("column:") for spec in specs if spec.startswith("column:")):
+        others = {other for example in split.examples for other in example.columns or ()}
+        if others and fold(name) not in others:
+            raise UserError(
+                f"{split.source} has no column {name} beside its text and label. "
+                f"{suggest(name, sorted(others))}"
+            )
+    return len(split.examples)
 
 
 def _tune(

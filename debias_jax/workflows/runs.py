@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from debias_jax.data import sources
 from debias_jax.data.table_output import check_output
+from debias_jax.data.tables import is_table
 from debias_jax.errors import UserError
 from debias_jax.experiments import assembly, probes, splits
 from debias_jax.experiments import train as training
@@ -21,6 +23,8 @@ from debias_jax.training import hosts
 from debias_jax.training.devices import Devices
 
 _log = logging.getLogger(__name__)
+
+_STORED = ("run.json", "debias_jax.json", "metrics.json", "diagnostics.json", "config.json")
 
 
 def train(settings: Settings, workdir: Path, data_dir: Path | None) -> Report:
@@ -47,10 +51,18 @@ def evaluate(
 
 def predict(model: TrainedModel, source: str, output: Path, data_dir: Path | None) -> int:
     """Writes a prediction for every row of `source`, and returns how many."""
-    if output.is_dir() or output.resolve() == Path(source.partition("::")[0]).resolve():
-        raise UserError(f"{output}: --output must be a file, and not the input. Choose another.")
+    data = [sources.parse(s).whole.partition("::")[0] for s in (source, *model.settings.sources)]
+    if output.is_dir() or output.resolve() in (Path(file).resolve() for file in data):
+        raise UserError(
+            f"{output}: --output must be a file, and not the input or the model's own data. "
+            "Choose another."
+        )
+    if output.name in _STORED and any((output.parent / name).exists() for name in _STORED[:2]):
+        raise UserError(f"{output} belongs to a run or an export. Choose another --output.")
     if model.settings.task == "classification":
         check_output(output)
+    elif is_table(output):
+        raise UserError(f"{output}: answers are written as JSON. End its name in .json.")
     split = model.read(source, data_dir, labelled=False)
     model.task.write_for_user(output, split, model.predict(split))
     return len(split.examples)

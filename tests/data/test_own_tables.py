@@ -122,3 +122,10 @@ def test_a_users_spelling_of_a_label_is_kept_and_stray_rows_are_reported(tmp_pat
     assert read(tmp_path / "table")[0][1] == "Neutral"
     assert "more separators than the header (line 22)" in caplog.text
     assert "may be a broken row (21)" in caplog.text
+
+
+def test_a_blank_row_of_a_lone_column_is_reported(tmp_path, caplog):
+    (tmp_path / "texts.csv").write_text('text\n"two\nlines"\n""\nlast\n\n')
+    split = read_split("classification", f"{tmp_path}/texts.csv", None, labelled=False)
+    assert len(split.examples) == 2
+    assert "1 blank row(s) skipped (line 4)" in caplog.text

@@ -14,7 +14,8 @@ import debias_jax
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.data.generated import generate
 from debias_jax.data.table_output import write_records
-from debias_jax.experiments.splits import hold_out
+from debias_jax.experiments.run_folder import RunFolder
+from debias_jax.experiments.splits import hold_out, read_splits
 
 HOSTILE = "<script>document.title='broken'</script><img src=x>"
 SHOPS = {"negative": "zorp", "neutral": "quib", "positive": "vlam"}
@@ -93,6 +94,27 @@ def test_fit_beats_plain_training_where_the_shortcut_is_random(run):
     assert debiased["test"]["accuracy"] > plain["test"]["accuracy"] + 10
 
 
+def test_a_shortcut_is_not_scored_on_a_file_that_lacks_its_column(run):
+    figures = json.loads((run / "diagnostics.json").read_text())
+    assert ["bias_accuracy" in figures[name] for name in ("dev", "test")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "inputs", ["text", {"review": ["a"]}, [{"review": "a"}], ["a", None], [np.nan], [("a", "b")]]
+)
+def test_a_model_refuses_what_is_not_a_list_of_texts(run, inputs):
+    with pytest.raises(debias_jax.UserError, match="Give a list of texts"):
+        debias_jax.load(run).predict(inputs)
+
+
+@pytest.mark.parametrize("output", ["../train.csv", "run.json"])
+def test_predict_never_replaces_a_runs_files(cli, run, output):
+    before = (run / output).read_bytes()
+    flags = f"--workdir={run}", f"--input={run.parent}/test.csv", f"--output={run / output}"
+    assert cli("predict", *flags)[0] == 2
+    assert (run / output).read_bytes() == before
+
+
 def test_audit_shows_how_far_a_run_leans_on_a_shortcut(run, tmp_path):
     audit = debias_jax.audit(
         run.parent / "train.csv", **COLUMNS, workdir=tmp_path, run=run / "baseline"
@@ -113,7 +135,11 @@ def test_an_export_predicts_as_its_run_does_without_the_shortcuts_column(cli, ru
     cli("predict", f"--model={tmp_path}/model", *flags)
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert [row["prediction"] for row in rows] == debias_jax.load(run).predict(
-        [r["review"] for r in rows]
+        r["review"] for r in rows
+    )
+    assert (
+        "another model"
+        in cli("export", f"--workdir={run}/baseline", f"--output={tmp_path}/model")[2]
     )
     assert "holds other files" in cli("export", f"--workdir={run}", f"--output={tmp_path}")[2]
 
@@ -198,6 +224,17 @@ def test_a_teacher_and_several_biases_with_a_weak_learner(cli, run, tmp_path):
         (["--text=review", "--label=mood", "--shortcut=regex:("], "not a regular expression"),
         (["--text=review", "--label=mood", "--tune"], "--tune needs a shortcut"),
         (["--text=review", "--label=Moods"], "Did you mean mood?"),
+        (["--text=review", "--label=mood", "--shortcut=column:shpo"], "Did you mean shop?"),
+        (
+            [
+                "--text=review",
+                "--label=mood",
+                "--shortcut=regex:ZORP",
+                "--config.transformer.encoder=generated:encoder",
+            ],
+            "minds case",
+        ),
+        (["--text=shop", "--label=review"], "not amounts or ids"),
         ([], "is a table. Name its columns"),
     ],
 )
@@ -213,6 +250,15 @@ def test_a_rare_class_is_never_held_out_whole():
     rest, held = hold_out(Split("file", rows), 0.1)
     assert {example.label for example in held.examples} == {"usual"}
     assert len(rest.examples) + len(held.examples) == 200
+
+
+def test_a_test_set_that_is_trained_on_is_warned_of(run, caplog):
+    settings = RunFolder(run).settings()
+    read_splits(settings, None)
+    assert "trained on" not in caplog.text
+    data = settings.data | {"test": settings.data["train"]}
+    read_splits(settings.model_copy(update={"data": data}), None)
+    assert "texts of test are trained on" in caplog.text
 
 
 def test_eval_refuses_to_cut_its_dev_set_from_a_changed_file(cli, run):
