@@ -1,10 +1,10 @@
 """Readers for several domains: experts and adversaries (Vasko, tables 3 and 4).
 
 No preset: the paper's settings. MoE-Base's published F1 is 69.6 in domain and 48.8 out of it.
-:small     One epoch of a 2-layer BERT on at most 7,500 questions of each set.
+:small     One epoch of a 2-layer BERT on at most 7,500 questions of each set. About 5 minutes.
 :demo      Generated data and no network. Under a minute.
 
-docs/robust_qa.md has more.
+docs/robust_qa.md has the measured scores.
 """
 
 from ml_collections import ConfigDict

@@ -1,10 +1,10 @@
 """BiDAF on TriviaQA with one type of question held out (Clark et al. 2019, section 5.5, table 6).
 
 No preset: the paper's settings. Its published exact match on held-out locations is 47.8.
-:small     A narrow reader on one file, cut in two.
+:small     A narrow reader on one file, cut in two. About 3 minutes, after 10 for its tags.
 :demo      Generated data and no network. Under a minute.
 
-docs/changing_priors.md has more.
+docs/changing_priors.md has the measured scores.
 """
 
 from ml_collections import ConfigDict

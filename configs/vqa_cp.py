@@ -1,10 +1,10 @@
 """The bottom-up top-down model on VQA-CP v2 (Clark et al. 2019, section 5.2 and table 3).
 
 No preset: the paper's settings. Its published accuracy is 52.05.
-:small     A narrow model on easy-vqa, re-split with changed priors.
+:small     A narrow model on easy-vqa, re-split with changed priors. Under a minute.
 :demo      Generated data and no network. Under a minute.
 
-docs/changing_priors.md has more.
+docs/changing_priors.md has the measured scores.
 """
 
 from ml_collections import ConfigDict

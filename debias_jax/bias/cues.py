@@ -71,7 +71,8 @@ def _words_and_pairs(text: str) -> list[str]:
 def _length(text: str) -> list[str]:
     """Each bin is about a fifth wider than the last."""
     step = math.floor(4 * math.log2(max(len(tokens(text)), 1)))
-    return [f"{math.ceil(2 ** (step / 4))} to {math.ceil(2 ** ((step + 1) / 4)) - 1} tokens"]
+    least, most = math.ceil(2 ** (step / 4)), math.ceil(2 ** ((step + 1) / 4)) - 1
+    return [f"{least} to {most} tokens" if least < most else f"{least} tokens"]
 
 
 _OF_TEXT: dict[str, Callable[[str], list[str]]] = {
@@ -97,9 +98,9 @@ def _listed(phrases: set[str], text: str) -> list[str]:
 def _overlap(example: TextExample) -> list[str]:
     first, second = ([w for w in tokens(text) if w[0].isalnum()] for text in example.texts[:2])
     share = sum(map(set(first).__contains__, second)) / max(len(second), 1)
-    cues = [f"{10 * math.floor(10 * share)}% of the second text's words are in the first"]
+    cues = [f"{10 * math.floor(10 * share)}% shared"]
     if second and f" {' '.join(second)} " in f" {' '.join(first)} ":
-        cues.append("the second text is a part of the first")
+        cues.append("a part of the first text")
     return cues
 
 

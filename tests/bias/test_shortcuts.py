@@ -21,10 +21,10 @@ ROW = TextExample("1", ("The cat sat.", "The cat didn’t sit #42"), "a", None, 
         ("first_token:second", ["second: the"]),
         ("last_token", ["first: .", "second: 42"]),
         ("negation", ["second: didn't"]),
-        ("length:FIRST", ["first: 4 to 4 tokens"]),
+        ("length:FIRST", ["first: 4 tokens"]),
         ("tokens:Cat sat,dog,at", ["first: cat sat"]),
         (r"regex:#\d+", ["second: #42", "second: (a match)"]),
-        ("overlap", ["40% of the second text's words are in the first"]),
+        ("overlap", ["40% shared"]),
     ],
 )
 def test_what_each_spec_sees(spec, expected):
