@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression, SGDClassifier
 from threadpoolctl import ThreadpoolController
 
 from debias_jax.bias.cues import Cues
+from debias_jax.bias.logistic import logistic_regression
 from debias_jax.data.examples import TextExample
 from debias_jax.data.files import deal
 
@@ -101,12 +102,12 @@ def evidence(
 
 def _fit(seen: sparse.csr_matrix, classes: np.ndarray) -> LogisticRegression | SGDClassifier:
     rows, cues = seen.shape
-    freedom = min(2 * rows / seen.nnz, 1)  # Many cues in a row need more shrinkage than one.
-    model = LogisticRegression(C=freedom, max_iter=60)
+    penalty = max(seen.nnz / (2 * rows), 1)  # Many cues in a row need more shrinkage than one.
+    model = logistic_regression(penalty, max_iter=60)
     if cues > _MOST_CUES_FOR_LBFGS:
         passes = max(5, 50_000 // rows)
         options = {"max_iter": passes, "tol": None, "random_state": 0}
-        model = SGDClassifier("log_loss", alpha=1 / (freedom * rows), **options)
+        model = SGDClassifier("log_loss", alpha=penalty / rows, **options)
     # These products are too small to share out, and idle threads would spin.
     with (
         _THREADS.limit(limits=1),

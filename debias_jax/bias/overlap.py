@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from debias_jax.bias.logistic import logistic_regression
 from debias_jax.data.examples import TextExample
 from debias_jax.data.ragged import Ragged
 from debias_jax.data.word_vectors import WordVectors
@@ -30,7 +31,7 @@ class OverlapBias:
                 "bias=overlap needs pairs of texts and a class named entailment. "
                 "Check data.train, or choose another bias."
             )
-        classifier = LogisticRegression(C=100, class_weight="balanced", max_iter=1_000)
+        classifier = logistic_regression(0.01, class_weight="balanced", max_iter=1_000)
         classifier.fit(features(examples, vectors), [e.label == "entailment" for e in examples])
         return cls(classifier, labels, vectors)
 

@@ -32,7 +32,8 @@ def bias_product(
     Returns:
         The ensemble's log-probabilities. A masked class gets -1e9.
 
-    >>> jnp.exp(bias_product(jnp.log(jnp.array([0.25, 0.75])), jnp.log(jnp.array([0.9, 0.1]))))
+    >>> main, bias = jnp.log(jnp.array([[0.25, 0.75], [0.9, 0.1]]))
+    >>> jnp.exp(bias_product(main, bias)).round(2)
     Array([0.75, 0.25], dtype=float32)
     """
     _check_same_shape("logits", logits, bias_log_probs)
@@ -60,7 +61,7 @@ def learned_mixin(
         The ensemble's log-probabilities. A masked class gets -1e9.
 
     >>> shut = -50.0
-    >>> jnp.exp(learned_mixin(jnp.zeros(2), jnp.log(jnp.array([0.9, 0.1])), shut))
+    >>> jnp.exp(learned_mixin(jnp.zeros(2), jnp.log(jnp.array([0.9, 0.1])), shut)).round(2)
     Array([0.5, 0.5], dtype=float32)
     """
     _check_same_shape("logits", logits, bias_log_probs)
