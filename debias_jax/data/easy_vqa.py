@@ -42,12 +42,10 @@ def region_features(path: Path) -> np.ndarray:
         image = opened.convert("RGB")
     pixels, (width, height) = np.asarray(image, np.float32), image.size
     background = np.median(pixels, axis=(0, 1))
-    rows, columns = np.nonzero(np.abs(pixels - background).max(axis=2) > 30)
+    ink = np.abs(pixels - background).max(axis=2) > 30
     x, y = width // 2, height // 2
     boxes = [(0, 0, width, height), *((i, j, i + x, j + y) for i in (0, x) for j in (0, y))]
-    drawn = (
-        (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1) if len(rows) else boxes[0]
-    )
+    drawn = Image.fromarray(ink).getbbox() or boxes[0]
 
     def describe(box: tuple[int, int, int, int]) -> np.ndarray:
         thumbnail = image.crop(box).resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BOX)
