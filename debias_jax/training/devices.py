@@ -10,6 +10,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from debias_jax.training import hosts
+
 Tree = TypeVar("Tree")
 
 AXIS = "devices"
@@ -23,6 +25,10 @@ def configure(*, cpu_devices: int, compilation_cache: Path) -> None:
     if cpu_devices > 1:
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", cpu_devices)
+    if hosts.count() > 1 and jax.default_backend() == "cpu":
+        # Only host 0 would find its step there, and in JAX 0.12 a loaded step deadlocks with the
+        # others' freshly compiled ones. It has to wait for their compiling anyway.
+        jax.config.update("jax_enable_compilation_cache", False)
 
 
 class Devices:

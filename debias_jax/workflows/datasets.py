@@ -161,7 +161,7 @@ def _classifier_table(stages: dict[str, list[str]], gold: Sequence[str]) -> Tabl
     rows = []
     for name, kinds in stages.items():
         *figures, _ = precision_recall_fscore_support(
-            gold, kinds, labels=HELD_OUT_TYPES, zero_division=0
+            gold, kinds, labels=HELD_OUT_TYPES, average=None, zero_division=0
         )
         accuracy = statistics.fmean(a == b for a, b in zip(gold, kinds, strict=True))
         cells = (

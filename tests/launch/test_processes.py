@@ -23,6 +23,7 @@ from debias_jax.training.checkpoints import Checkpoints
 pytestmark = pytest.mark.slow
 
 MAIN = Path(__file__).parents[2] / "launch/main.py"
+HUNG_SECONDS = 400
 SHORT = ["--config.runtime.log_every=1", "--config.runtime.max_shapes=1"]
 CLASSIFIER = ["--config=hans_bert:demo", "--config.transformer.dropout=0", *SHORT]
 READER = [
@@ -64,11 +65,13 @@ def start(tmp_path):
 
 def finish(processes, status=0):
     for process in processes:
-        assert process.wait(400) == status, process.log.read_text()
+        assert process.wait(HUNG_SECONDS) == status, process.log.read_text()
 
 
 def wait_for(condition, processes):
+    deadline = time.monotonic() + HUNG_SECONDS
     while not condition():
+        assert time.monotonic() < deadline, processes[0].log.read_text()
         assert all(process.poll() is None for process in processes), processes[0].log.read_text()
         time.sleep(0.01)
 
