@@ -96,6 +96,23 @@ def test_each_update_reaches_all_of_its_own_model_and_none_of_the_other(batch):
     assert optax.tree.norm(optax.tree.sub(reader, gradient(PLAIN.loss, params)["model"])) > 0.01
 
 
+def test_a_higher_adversarial_weight_hides_the_domain_from_the_discriminator(batch):
+    rows, optimizer = batch(1, 1), optax.adam(0.01)
+    rows.inputs.ids[..., 0] = 10 + ROWS % 3  # The first token gives the domain away.
+    state = initial_state(ADVERSARIAL, optimizer, start(ADVERSARIAL, batch), np.int32(0))
+
+    def late_accuracy(weight, rows):
+        terms = dataclasses.replace(ADVERSARIAL.domain_terms, adversarial_weight=weight)
+        objective = dataclasses.replace(ADVERSARIAL, domain_terms=terms)
+        step = functools.partial(train_step, objective=objective, optimizer=optimizer, clip_norm=1)
+        _, reports = jax.lax.scan(lambda state, _: step(state, rows), state, length=400)
+        return reports["domain_accuracy"][200:].mean()
+
+    train = Devices(1).map_step(late_accuracy)
+    assert train(0.0, rows) > 95
+    assert train(1.0, rows) < 60  # The commonest domain has 43% of the rows.
+
+
 def test_the_recurrent_router_reads_only_real_tokens():
     values = np.random.default_rng(0).normal(size=(1, 6, 4)).astype(np.float32)
     router, mask = experts.RecurrentRouter(3, 5), np.arange(6)[None] < 4

@@ -87,26 +87,15 @@ def test_each_variant_has_the_reports_losses(variant, weights):
     assert (terms.discriminator is not None) == (variant == "adversarial")
 
 
-def last_logged(cli, folder, figure, keys):
-    flags = [f"--config.{key}={value}" for key, value in keys.items()]
-    assert cli(*ROBUST, *flags, f"--workdir={folder}")[0] == 0
-    return load(folder / "curves.json")[f"train/{figure}"][-1][1]
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("variant", "weight", "figure"),
-    [
-        ("moe_base", "importance_weight", "importance_loss"),
-        ("adversarial", "adversarial_weight", "domain_accuracy"),
-    ],
-)
-def test_a_weight_lowers_what_it_is_aimed_at(cli, tmp_path, variant, weight, figure):
-    without, with_it = (
-        last_logged(cli, tmp_path / str(w), figure, {"variant": variant, f"domains.{weight}": w})
-        for w in (0, 1)
-    )
-    assert with_it < 0.7 * without
+def test_the_importance_loss_evens_out_the_experts(cli, tmp_path):
+    def imbalance(weight):
+        flags = "--config.variant=moe_base", f"--config.domains.importance_weight={weight}"
+        assert cli(*ROBUST, *flags, f"--workdir={tmp_path}/{weight}")[0] == 0
+        return np.mean(load(tmp_path / f"{weight}/curves.json")["train/importance_loss"], axis=0)[1]
+
+    assert imbalance(1) < 0.1
+    assert imbalance(0) > 1
 
 
 def test_the_probes_cut_questions_down():
