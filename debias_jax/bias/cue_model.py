@@ -103,11 +103,12 @@ def evidence(
 def _fit(seen: sparse.csr_matrix, classes: np.ndarray) -> LogisticRegression | SGDClassifier:
     rows, cues = seen.shape
     penalty = max(seen.nnz / (2 * rows), 1)  # Many cues in a row need more shrinkage than one.
-    model = logistic_regression(penalty, max_iter=60)
     if cues > _MOST_CUES_FOR_LBFGS:
         passes = max(5, 50_000 // rows)
         options = {"max_iter": passes, "tol": None, "random_state": 0}
         model = SGDClassifier("log_loss", alpha=penalty / rows, **options)
+    else:
+        model = logistic_regression(penalty, max_iter=60)
     # These products are too small to share out, and idle threads would spin.
     with (
         _THREADS.limit(limits=1),
