@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from debias_jax.fitting import linear
 from debias_jax.metrics.cells import by_cell, cell_scores, number_cells
 from debias_jax.metrics.classes import class_scores
 from debias_jax.models.linear import softmax_regression
-from debias_jax.runs import groups, linear, splits
+from debias_jax.runs import groups, splits
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run_folder import RunFolder, Scores
 

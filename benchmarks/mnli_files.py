@@ -10,7 +10,7 @@ from pathlib import Path
 
 from debias_jax.data.examples import TextExample
 from debias_jax.data.loading import read_labelled_text, read_split
-from debias_jax.storage.table_output import write_records
+from debias_jax.tables.writing import write_records
 
 _SOURCES = {"entailment": "Northgate", "neutral": "Riverside", "contradiction": "Hillcrest"}
 _PLANTED_ROWS, _AGREEMENT = 20_000, 0.9

@@ -13,7 +13,7 @@ from debias_jax.config import load_settings
 from debias_jax.data.loading import parsed_once
 from debias_jax.reports.document import Table
 from debias_jax.reports.layouts import markdown
-from debias_jax.runs import rehearsal
+from debias_jax.runs import dry_run
 from debias_jax.training.devices import Devices, divide_cpu
 
 _NAMES = "bert_base_mnli", "coattention_mnli", "bidaf_squad", "distilbert_squad"
@@ -24,11 +24,11 @@ def measure(name: str, data_dir: Path | None) -> list[list[str]]:
     """Shapes follow from the lengths and the kind of device, so no accelerator is needed."""
     workload, rows = WORKLOADS[name], []
     settings = load_settings(workload.config, workload.overrides | {"bias": None})
-    experiment = rehearsal.rehearse(settings, Devices(1), data_dir)
+    experiment = dry_run.rehearse(settings, Devices(1), data_dir)
     for title, (platform, count) in _LAYOUTS.items():
         devices = Devices(count)
         devices.platform = platform
-        work = next(rehearsal.workloads(dataclasses.replace(experiment, devices=devices)))
+        work = next(dry_run.workloads(dataclasses.replace(experiment, devices=devices)))
         rows.append([name, title, str(len(work.arguments)), f"{work.padding():.1%}"])
     return rows
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import linear_references
-from debias_jax.commands.fit import fit
 from debias_jax.data.formats.columns import Columns
+from debias_jax.fitting.fit import fit
 from debias_jax.runs.run_folder import RunFolder, Scores
 from debias_jax.runs.train import train
 from debias_jax.storage.files import DataFile, write_json, write_text

@@ -49,7 +49,7 @@ def audit(
         max_examples: How many rows a stress set is made from.
         trust_code: As for `load`.
     """
-    from debias_jax.commands import audit as auditing
+    from debias_jax.auditing import audit as auditing
     from debias_jax.storage.files import folder_at
 
     return auditing.audit(
@@ -95,7 +95,7 @@ def fit(
         max_drop: The points of overall held-out score that the choice may give up.
         config: Overrides by dotted key, such as `{"train.epochs": 5}`.
     """
-    from debias_jax.commands import fit as fitting
+    from debias_jax.fitting import fit as fitting
     from debias_jax.runs.run_folder import RunFolder
     from debias_jax.storage.files import folder_at
 
@@ -168,7 +168,7 @@ class Model:
     def _examples(self, inputs: Inputs, text: str | Sequence[str]) -> list[Any]:
         task = self._trained.task
         if hasattr(inputs, "columns") or hasattr(inputs, "with_format"):
-            from debias_jax.storage import frames
+            from debias_jax.tables import frames
 
             columns = self._trained.with_columns(_as_tuple(text)).recipe.columns
             inputs = task.texts_in(frames.to_table(inputs).to_pylist(), columns)
@@ -198,8 +198,8 @@ def _checked(inputs: Inputs, counts: tuple[int, ...]) -> list[tuple[str, ...]]:
 def _source(data: Data, workdir: Location) -> str:
     if isinstance(data, str | os.PathLike):
         return str(data)
-    from debias_jax.storage import frames
     from debias_jax.storage.files import local_path
+    from debias_jax.tables import frames
 
     return str(frames.store(data, local_path(workdir) / "data"))
 

@@ -159,7 +159,7 @@ class TableSettings(Section):
     label: str | None = None
     id: str | None = None
     encoding: Annotated[str, AfterValidator(encoding_name)] | None = None
-    group: str | None = None
+    group: Names = ()
 
 
 class TrainSettings(Section):
@@ -218,6 +218,7 @@ class Settings(Section):
     plain_weight: Weight = 0.0
     gate: GateSettings = GateSettings()
     optimize: Literal["worst_group", "balanced", "accuracy"] | None = None
+    max_fpr: Annotated[float, Field(gt=0, lt=1)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     variant: str | None = None
     metric: Literal["squad", "triviaqa", "mlqa"] = "squad"
@@ -278,7 +279,7 @@ class Settings(Section):
 
     @property
     def has_decision_rule(self) -> bool:
-        return self.optimize in ("worst_group", "balanced")
+        return self.optimize in ("worst_group", "balanced") or self.max_fpr is not None
 
     def with_keys(self, keys: Mapping[str, object]) -> "Settings":
         """A checked copy, with these dotted keys changed."""

@@ -9,6 +9,11 @@ def normalize_name(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split()).strip("\ufeff")
 
 
+def normalize_value(value: object) -> str:
+    """What two spellings of a cell share: `normalize_name`, and `3.0` is `3`."""
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", normalize_name(value))
+
+
 def natural_order(name: str) -> str:
     """A key for sorting that puts `part-2` before `part-10`."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

@@ -15,8 +15,8 @@ from benchmarks import robustness
 from benchmarks.jobs import catalogue, inputs, process, run, stages, tables
 from benchmarks.steps.ours import useful_flops
 from benchmarks.steps.workloads import WORKLOADS
-from debias_jax.commands import fit_defaults
-from debias_jax.storage.table_output import write_records
+from debias_jax.fitting import defaults
+from debias_jax.tables.writing import write_records
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="The benchmark reads /proc.")
 
@@ -149,7 +149,7 @@ def test_robustness_scores_ours_beside_the_linear_models_and_resumes(tmp_path, m
         place.parent.mkdir(parents=True, exist_ok=True)
         place.write_bytes(gzip.compress((tmp_path / f"{name}.csv").read_bytes()))
     tiny = {"transformer.encoder": "generated:encoder", "train.steps": 2}
-    monkeypatch.setattr(fit_defaults, "choose", lambda *_: tiny)
+    monkeypatch.setattr(defaults, "choose", lambda *_: tiny)
     flags = argparse.Namespace(workdir=tmp_path / "runs", data_dir=tmp_path, develop=False)
     flags.methods = ["bias_product"]
     scores = dict(robustness.measure("davidson", 0, flags))

@@ -187,12 +187,6 @@ def test_a_fit_of_format_2_keeps_its_frozen_layers_its_best_step_and_its_rule(tm
     assert found == [pytest.approx(row, abs=1e-5) for row in expected.values()]
 
 
-def test_the_presets_are_still_where_they_were_released():
-    from debias_jax.experiments import presets as released
-
-    assert all(getattr(released, name) is getattr(presets, name) for name in presets.__all__)
-
-
 def test_a_later_format_is_refused(run):
     (run / "run.json").write_text('{"format_version": 3}')
     with pytest.raises(debias_jax.UserError, match="Upgrade debias_jax"):

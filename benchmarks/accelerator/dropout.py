@@ -13,7 +13,7 @@ import numpy as np
 from debias_jax.models import dropout
 from debias_jax.models.family import EncoderConfig
 from debias_jax.models.heads import TransformerReader
-from debias_jax.models.transformer import Encoder, PieceInputs
+from debias_jax.models.transformer import Encoder, TokenInputs
 
 _CALLS, _ROUNDS = 10, 5
 
@@ -28,7 +28,7 @@ def measure(scratch: Path, *, small: bool) -> Iterator[tuple[str, object]]:
     config = EncoderConfig("bert", 100, tokens, 2, 1, width, width // 64, 4 * width)
     model, key = TransformerReader(Encoder(config)), jax.random.key(0)
     ids = np.random.default_rng(0).integers(100, size=(rows, tokens), dtype=np.int32)
-    inputs = jax.device_put(PieceInputs(ids, np.zeros_like(ids), np.ones_like(ids, bool)))
+    inputs = jax.device_put(TokenInputs(ids, np.zeros_like(ids), np.ones_like(ids, bool)))
     shapes = jax.eval_shape(model.init, key, inputs)
     variables = jax.tree.map(lambda leaf: jnp.full(leaf.shape, 0.01, dtype), shapes)
     yield "layer", {"rows": rows, "tokens": tokens, "width": width, "dtype": dtype}
@@ -36,7 +36,7 @@ def measure(scratch: Path, *, small: bool) -> Iterator[tuple[str, object]]:
     def seconds(rngs: dict[str, jax.Array]) -> float:
         @jax.jit
         @jax.grad
-        def gradient(variables: Any, inputs: PieceInputs, rngs: Any) -> jax.Array:
+        def gradient(variables: Any, inputs: TokenInputs, rngs: Any) -> jax.Array:
             output: Any = model.apply(variables, inputs, rngs=rngs)
             return jnp.square(output.logits.astype(jnp.float32)).mean()
 

@@ -25,7 +25,7 @@ from debias_jax.storage import hub
 
 SIDES = (*tables.OUR_SIDES, "peer")
 
-_IMPORTS = "import benchmarks.peers.squad, benchmarks.peers.sweep, debias_jax.commands.fit"
+_IMPORTS = "import benchmarks.peers.squad, benchmarks.peers.sweep, debias_jax.fitting.fit"
 """Run once beforehand, so that neither side pays for reading its libraries from the disk."""
 
 

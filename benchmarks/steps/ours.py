@@ -17,8 +17,8 @@ from benchmarks.steps.workloads import VECTOR_WIDTH, Workload
 from debias_jax.architectures.word_features import WordFeaturizer, WordTexts
 from debias_jax.config import load_settings
 from debias_jax.parts import Encoded
+from debias_jax.runs.dry_run import room
 from debias_jax.runs.experiment import Experiment
-from debias_jax.runs.rehearsal import room
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.train import prepare

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from debias_jax.architectures.piece_features import PieceTexts
+from debias_jax.architectures.token_features import TokenTexts
 from debias_jax.errors import UserError
-from debias_jax.models.transformer import PieceInputs, StateInputs
+from debias_jax.models.transformer import StateInputs, TokenInputs
 from debias_jax.parts.encoded import Shape
 from debias_jax.progress import progress_bar
 from debias_jax.storage import cache
@@ -46,11 +46,11 @@ class StateCache:
     """The states of one set of frozen weights, row by row, so that any runs may share them."""
 
     folder: Path
-    compute: Callable[[PieceInputs], np.ndarray]
+    compute: Callable[[TokenInputs], np.ndarray]
     width: int
     positions: int
 
-    def __call__(self, texts: PieceTexts) -> StateTexts:
+    def __call__(self, texts: TokenTexts) -> StateTexts:
         keys = [
             hashlib.sha256(texts.ids[row].tobytes() + texts.segments[row].tobytes()).hexdigest()[
                 :24
@@ -76,7 +76,7 @@ class StateCache:
                 path.unlink(missing_ok=True)
         return found
 
-    def _write(self, texts: PieceTexts, rows: np.ndarray, keys: list[str]) -> None:
+    def _write(self, texts: TokenTexts, rows: np.ndarray, keys: list[str]) -> None:
         lengths = texts.ids.lengths
         total, done = int(lengths[rows].sum()), 0
         self._check_room(4 * self.width * total)

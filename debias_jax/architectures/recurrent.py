@@ -1,13 +1,17 @@
-"""What the LSTM models share: frozen word vectors beside a character CNN."""
+"""The LSTM reader and classifier of Clark et al. (2019), over word vectors and a character CNN."""
 
 import dataclasses
 from pathlib import Path
 from typing import Any, ClassVar
 
+import flax.linen as nn
+
 from debias_jax.architectures.word_features import WordFeaturizer
+from debias_jax.models.bidaf import BiDAF
+from debias_jax.models.coattention import CoAttention
 from debias_jax.models.word_embedder import WordEmbedder
-from debias_jax.parts import Architecture, Corpus
-from debias_jax.settings import WordSettings
+from debias_jax.parts import Architecture, Corpus, Task
+from debias_jax.settings import BiDAFSettings, CoAttentionSettings, WordSettings
 
 _WIDEST_NARROW_LSTM = 128
 _LONGEST_USUAL_TEXT = 512
@@ -40,3 +44,21 @@ class RecurrentArchitecture(Architecture):
     @property
     def wants_device_per_core(self) -> bool:
         return self.sizes.lstm_width <= _WIDEST_NARROW_LSTM
+
+
+@dataclasses.dataclass(frozen=True)
+class BiDAFArchitecture(RecurrentArchitecture):
+    sizes: BiDAFSettings
+
+    def module(self, task: Task, featurizer: Any) -> nn.Module:
+        return BiDAF(self.embedder(), **self.sizes.model_dump())
+
+
+@dataclasses.dataclass(frozen=True)
+class CoAttentionArchitecture(RecurrentArchitecture):
+    sizes: CoAttentionSettings
+    joins_texts = True
+
+    def module(self, task: Task, featurizer: Any) -> nn.Module:
+        paired = task.num_text_fields == 2
+        return CoAttention(self.embedder(), len(task.labels), paired, **self.sizes.model_dump())

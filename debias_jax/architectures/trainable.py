@@ -11,21 +11,21 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from debias_jax.architectures.frozen_states import StateCache
-from debias_jax.architectures.piece_features import GENERATED, PieceTexts
-from debias_jax.architectures.used_pieces import UsedPieces
-from debias_jax.models.transformer import PieceInputs
+from debias_jax.architectures.token_features import GENERATED, TokenTexts
+from debias_jax.architectures.used_tokens import UsedTokens
+from debias_jax.models.transformer import TokenInputs
 from debias_jax.parts import Architecture, Corpus, Encoded, Task
 from debias_jax.parts.method import Params
 from debias_jax.storage import cache, weights
 from debias_jax.storage.files import digest
-from debias_jax.training.used_rows import UsedRows
+from debias_jax.training.used_rows import EmbeddingSubset
 
 _FILE = "frozen.safetensors"
 _PIECES = "encoder", "pieces", "embedding"
 
 
 @dataclasses.dataclass(frozen=True)
-class Trainable:
+class PartlyFrozenModel:
     """Frozen weights are no part of a checkpoint. They are saved once, beside the featurizer."""
 
     architecture: Architecture
@@ -45,18 +45,18 @@ class Trainable:
     def reads_packed(self) -> bool:
         return self.architecture.reads_packed and self._halves is None
 
-    def narrowed(self, rows: Encoded) -> tuple[nn.Module, Encoded, UsedRows | None]:
+    def prune_vocabulary(self, rows: Encoded) -> tuple[nn.Module, Encoded, EmbeddingSubset | None]:
         """The module and these rows, cut down to the pretrained word pieces that they use."""
         if not self.reads_packed or f"hub:{GENERATED}" in self.architecture.sources:
             return self.module, rows, None
         size = self.featurizer.vocabulary_size
-        pieces = UsedPieces.of(rows.texts, size)
+        pieces = UsedTokens.of(rows.texts, size)
         config = dataclasses.replace(self.featurizer.config, vocabulary_size=len(pieces.ids))
         featurizer = dataclasses.replace(self.featurizer, config=config)
         return (
             self.architecture.module(self.task, featurizer),
             dataclasses.replace(rows, texts=pieces),
-            UsedRows(_PIECES, pieces.ids, size),
+            EmbeddingSubset(_PIECES, pieces.ids, size),
         )
 
     def pretrained(self) -> Params:
@@ -75,7 +75,7 @@ class Trainable:
         """The rows as `module` reads them."""
         if self._halves is None:
             return encoded
-        return dataclasses.replace(encoded, texts=self._states(cast(PieceTexts, encoded.texts)))
+        return dataclasses.replace(encoded, texts=self._states(cast(TokenTexts, encoded.texts)))
 
     def save(self, assets: Path) -> None:
         self.featurizer.save(assets)
@@ -84,7 +84,7 @@ class Trainable:
 
     @functools.cached_property
     def _halves(self) -> tuple[nn.Module, nn.Module] | None:
-        return self.architecture.halves(self.task, self.featurizer)
+        return self.architecture.split_frozen(self.task, self.featurizer)
 
     @functools.cached_property
     def _upper_paths(self) -> set[tuple[str, ...]]:
@@ -130,5 +130,5 @@ def with_frozen(params: Params, assets: Path) -> Params:
     return unflatten_dict(flatten_dict(weights.load_tree(assets / _FILE)) | flatten_dict(params))
 
 
-def _sample() -> PieceInputs:
-    return PieceInputs(np.zeros((1, 2), np.int32), np.zeros((1, 2), np.int8), np.ones((1, 2), bool))
+def _sample() -> TokenInputs:
+    return TokenInputs(np.zeros((1, 2), np.int32), np.zeros((1, 2), np.int8), np.ones((1, 2), bool))

@@ -4,11 +4,12 @@ import abc
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, cast
+from typing import Any, ClassVar
 
 import flax.linen as nn
 
-from debias_jax.architectures.piece_features import GENERATED, PieceFeaturizer
+from debias_jax.architectures.token_features import GENERATED, TokenFeaturizer
+from debias_jax.architectures.windows import Windows
 from debias_jax.errors import UserError
 from debias_jax.models import pretrained
 from debias_jax.models.family import EncoderConfig, Head
@@ -19,8 +20,6 @@ from debias_jax.parts.method import Params
 from debias_jax.settings import ReaderSettings, TransformerSettings
 from debias_jax.storage import hub, weights
 from debias_jax.storage.files import write_json, write_text
-from debias_jax.tasks.spans import SpanTask
-from debias_jax.tasks.windows import WindowTask
 
 _FEWEST_SPECIAL_TOKENS = 3
 """For a check before any data is read. The task repeats it with the tokenizer's own count."""
@@ -31,21 +30,21 @@ class _TransformerArchitecture(Architecture):
     options: TransformerSettings
     is_reader: ClassVar[bool]
 
-    def new_featurizer(self, corpus: Corpus) -> PieceFeaturizer:
+    def new_featurizer(self, corpus: Corpus) -> TokenFeaturizer:
         texts = (text for example in corpus.train for text in example.texts)
         name = hub.locate(self.options.encoder, corpus.data_dir)
-        return PieceFeaturizer.for_encoder(name, self.options.max_tokens, texts)
+        return TokenFeaturizer.for_encoder(name, self.options.max_tokens, texts)
 
-    def load_featurizer(self, folder: Path, data_dir: Path | None) -> PieceFeaturizer:
-        return PieceFeaturizer.load(folder)
+    def load_featurizer(self, folder: Path, data_dir: Path | None) -> TokenFeaturizer:
+        return TokenFeaturizer.load(folder)
 
-    def pretrained(self, corpus: Corpus, featurizer: PieceFeaturizer) -> Params:
+    def pretrained(self, corpus: Corpus, featurizer: TokenFeaturizer) -> Params:
         if (name := self.options.encoder) == GENERATED:
             return {}
         tensors = hub.load_weights(hub.model_folder(hub.locate(name, corpus.data_dir)))
         return pretrained.initial_params(tensors, featurizer.config, name, reader=self.is_reader)
 
-    def export(self, params: Params, task: Task, featurizer: PieceFeaturizer, folder: Path) -> bool:
+    def export(self, params: Params, task: Task, featurizer: TokenFeaturizer, folder: Path) -> bool:
         if self.stock_head(task, featurizer.config) is None:
             return super().export(params, task, featurizer, folder)
         files = pretrained.transformers_files(
@@ -57,7 +56,7 @@ class _TransformerArchitecture(Architecture):
         weights.save_tree(folder / "model.safetensors", files.weights, "pt")
         return True
 
-    def load_export(self, task: Task, featurizer: PieceFeaturizer, folder: Path) -> Params:
+    def load_export(self, task: Task, featurizer: TokenFeaturizer, folder: Path) -> Params:
         if (head := self.stock_head(task, featurizer.config)) is None:
             return super().load_export(task, featurizer, folder)
         tensors = hub.load_weights(folder)
@@ -89,10 +88,12 @@ class _TransformerArchitecture(Architecture):
 class ClassifierArchitecture(_TransformerArchitecture):
     is_reader = False
 
-    def module(self, task: Task, featurizer: PieceFeaturizer) -> nn.Module:
+    def module(self, task: Task, featurizer: TokenFeaturizer) -> nn.Module:
         return TransformerClassifier(self.encoder(featurizer.config), len(task.labels))
 
-    def halves(self, task: Task, featurizer: PieceFeaturizer) -> tuple[nn.Module, nn.Module] | None:
+    def split_frozen(
+        self, task: Task, featurizer: TokenFeaturizer
+    ) -> tuple[nn.Module, nn.Module] | None:
         if self.options.trained_layers is None:
             return None
         encoder, layers = self.encoder(featurizer.config), range(featurizer.config.layers)
@@ -115,18 +116,17 @@ class ReaderArchitecture(_TransformerArchitecture):
         if self.options.trained_layers is not None:
             raise UserError("transformer.trained_layers is for classifiers. Unset it.")
         windows = self.windows
-        adapted = WindowTask(
-            metric=cast(SpanTask, task).metric,
-            max_span=windows.max_answer_tokens - 1,
+        layout = Windows(
             max_tokens=self.options.max_tokens,
             overlap=windows.overlap,
             max_question=windows.max_question_tokens,
             empty_windows=windows.empty_windows,
         )
-        adapted.check_room(_FEWEST_SPECIAL_TOKENS)
-        return adapted
+        layout.check_room(_FEWEST_SPECIAL_TOKENS)
+        fields: dict[str, Any] = {"layout": layout, "max_span": windows.max_answer_tokens - 1}
+        return dataclasses.replace(task, **fields)
 
-    def module(self, task: Task, featurizer: PieceFeaturizer) -> nn.Module:
+    def module(self, task: Task, featurizer: TokenFeaturizer) -> nn.Module:
         router = self.router() if self.router else None
         return TransformerReader(self.encoder(featurizer.config), router)
 

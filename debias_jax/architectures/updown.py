@@ -11,12 +11,12 @@ from debias_jax.data import region_store, word_vectors
 from debias_jax.models.updown import UpDown
 from debias_jax.parts import Architecture, Corpus, Task
 from debias_jax.parts.method import Params
-from debias_jax.settings import VQASettings
+from debias_jax.settings import VQASettings, WordSettings
 
 
 @dataclasses.dataclass(frozen=True)
 class UpDownArchitecture(Architecture):
-    vectors: str
+    words: WordSettings
     options: VQASettings
 
     def new_featurizer(self, corpus: Corpus) -> VisualFeaturizer:
@@ -38,10 +38,10 @@ class UpDownArchitecture(Architecture):
 
     @property
     def sources(self) -> list[str]:
-        return [self.vectors, self.options.features]
+        return [self.words.vectors, self.options.features]
 
     def describe_inputs(self, data_dir: Path | None) -> dict[str, dict[str, Any]]:
         return {"vqa.features": region_store.load(self.options.features, data_dir).describe()}
 
     def _vectors(self, corpus: Corpus, vocabulary: list[str]) -> word_vectors.WordVectors:
-        return word_vectors.load(self.vectors, corpus.data_dir, lambda: vocabulary)
+        return word_vectors.load(self.words.vectors, corpus.data_dir, lambda: vocabulary)

@@ -13,14 +13,14 @@ from debias_jax.auditing.stress import StressSet
 from debias_jax.auditing.table_search import TableSearch
 from debias_jax.auditing.text_edits import TextEditor
 from debias_jax.auditing.trials import Trial
-from debias_jax.bias.cue_model import Labelled
-from debias_jax.bias.cues import field_names
 from debias_jax.data import sampling
 from debias_jax.data.examples import Split
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.labels import class_names
 from debias_jax.data.loading import read_labelled_text, read_questions, read_split
 from debias_jax.errors import UserError
+from debias_jax.shortcuts.cue_model import Labelled
+from debias_jax.shortcuts.cues import field_names
 from debias_jax.text import normalize_name
 
 _log = logging.getLogger(__name__)

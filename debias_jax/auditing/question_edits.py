@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from debias_jax.auditing.stress import StressSet, Versions
 from debias_jax.data import segments
 from debias_jax.data.examples import QAExample
-from debias_jax.data.shifts.distractors import append, distractors, prepend
+from debias_jax.shortcuts.distractors import append, distractors, prepend
 
 _CANDIDATES = 30
 

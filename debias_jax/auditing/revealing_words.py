@@ -4,8 +4,8 @@ import numpy as np
 from scipy import stats
 
 from debias_jax.auditing.telling_cues import class_counts, g_statistics
-from debias_jax.bias.cue_model import CueTable, Labelled
 from debias_jax.data import segments
+from debias_jax.shortcuts.cue_model import CueTable, Labelled
 from debias_jax.text import normalize_name
 
 _FALSE_ALARM = 0.01

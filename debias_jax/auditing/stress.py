@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from debias_jax.bias import specs
 from debias_jax.data.examples import QAExample, TextExample
+from debias_jax.shortcuts import specs
 from debias_jax.storage.files import digest, write_text
 
 Row = QAExample | TextExample

@@ -10,8 +10,8 @@ from scipy import sparse
 from debias_jax.auditing import verdicts
 from debias_jax.auditing.telling_cues import Cue, telling_cues
 from debias_jax.auditing.trials import Check, Figure, Trial
-from debias_jax.bias import cue_model, cues, specs
-from debias_jax.bias.cue_model import CueTable, Labelled
+from debias_jax.shortcuts import cue_model, cues, specs
+from debias_jax.shortcuts.cue_model import CueTable, Labelled
 from debias_jax.text import normalize_name
 
 _CUES_SHOWN, _CUES_CHECKED = 15, 100

@@ -11,11 +11,11 @@ import numpy as np
 from debias_jax.auditing.revealing_words import revealing_words
 from debias_jax.auditing.stress import StressSet, Versions
 from debias_jax.auditing.telling_cues import class_counts, g_statistics, telling_cues
-from debias_jax.bias import cues, specs
-from debias_jax.bias.cue_model import CueTable, Labelled
-from debias_jax.bias.cues import Span
 from debias_jax.data import segments
 from debias_jax.data.examples import TextExample
+from debias_jax.shortcuts import cues, specs
+from debias_jax.shortcuts.cue_model import CueTable, Labelled
+from debias_jax.shortcuts.cues import Span
 
 Texts = tuple[str, ...]
 _Edit = Callable[[TextExample, random.Random], tuple[Texts, Texts] | None]

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import stats
 
 from debias_jax.auditing import verdicts
-from debias_jax.bias import specs
 from debias_jax.metrics.cells import Z_95
+from debias_jax.shortcuts import specs
 
 _FALSE_ALARM = 0.01
 """The chance of reporting anything at all when the labels are random."""

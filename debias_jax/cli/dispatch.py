@@ -36,9 +36,9 @@ def train(flags: Namespace) -> None:
 
 
 def sweep(flags: Namespace) -> int:
-    from debias_jax.commands import sweep as sweeps
     from debias_jax.config import load_settings
     from debias_jax.runs.workdirs import locate
+    from debias_jax.sweeps import sweep as sweeps
 
     workdir, overrides = locate(flags.config, flags.overrides, flags.workdir, "-sweep")
     settings = load_settings(flags.config, overrides)
@@ -69,8 +69,8 @@ def sweep(flags: Namespace) -> int:
 
 
 def compile(flags: Namespace) -> int:
-    from debias_jax.commands.compile import compile_run
     from debias_jax.config import load_settings
+    from debias_jax.runs.compile import compile_run
 
     settings = load_settings(flags.config, flags.overrides)
     record = compile_run(settings, flags.topology, flags.data_dir, flags.output)
@@ -79,8 +79,8 @@ def compile(flags: Namespace) -> int:
 
 
 def download(flags: Namespace) -> None:
-    from debias_jax.commands.download import download
     from debias_jax.config import load_settings
+    from debias_jax.runs.download import download
 
     settings = load_settings(flags.config, flags.overrides)
     for path in download(settings, flags.output, flags.data_dir):
@@ -89,7 +89,7 @@ def download(flags: Namespace) -> None:
 
 
 def audit(flags: Namespace) -> None:
-    from debias_jax.commands import audit as auditing
+    from debias_jax.auditing import audit as auditing
     from debias_jax.reports.audit_report import audit_report
 
     names = "test", "model", "run", "predictions", "max_examples", "data_dir", "trust_code"
@@ -114,7 +114,7 @@ def audit(flags: Namespace) -> None:
 
 
 def fit(flags: Namespace) -> None:
-    from debias_jax.commands import fit as fitting
+    from debias_jax.fitting import fit as fitting
 
     report = fitting.fit(
         {name: source for name in ("train", "dev", "test") if (source := getattr(flags, name))},
@@ -130,14 +130,14 @@ def fit(flags: Namespace) -> None:
 
 
 def bias(flags: Namespace) -> None:
-    from debias_jax.commands.bias import write_bias
+    from debias_jax.auditing.bias_file import write_bias
 
     count = write_bias(flags.train, _columns(flags), flags.shortcut, flags.output, flags.data_dir)
     print(f"Wrote the log-probabilities of {count:,} rows to {flags.output}")
 
 
 def eval(flags: Namespace) -> None:
-    from debias_jax.commands.evaluate import evaluate
+    from debias_jax.runs.evaluate import evaluate
     from debias_jax.runs.run_folder import RunFolder
 
     if flags.input is None and (flags.model or flags.text or flags.label):
@@ -151,7 +151,7 @@ def eval(flags: Namespace) -> None:
 
 
 def predict(flags: Namespace) -> None:
-    from debias_jax.commands.predict import predict
+    from debias_jax.runs.predict import predict
 
     model = _trained(flags).with_columns(_input_texts(flags))
     count = predict(model, flags.input, flags.output, flags.data_dir, flags.encoding)
@@ -172,7 +172,7 @@ def export(flags: Namespace) -> None:
 
 
 def analyze(flags: Namespace) -> None:
-    from debias_jax.commands.analyze import analyze
+    from debias_jax.papers.analysis import analyze
     from debias_jax.runs.run_folder import RunFolder
 
     _show(
@@ -187,24 +187,24 @@ def analyze(flags: Namespace) -> None:
 
 
 def score(flags: Namespace) -> None:
-    from debias_jax.commands import score as scoring
+    from debias_jax.papers import scoring as scoring
 
     files = flags.gold, flags.predictions
     print(json.dumps(scoring.score(flags.metric, *files, flags.data_dir, flags.language)))
 
 
 def build_triviaqa_cp(flags: Namespace) -> None:
-    from debias_jax.commands import datasets
+    from debias_jax.papers import builders
 
     names = "domain", "labelled", "test", "categories", "vectors", "data_dir"
     options = {name: getattr(flags, name) for name in names}
-    _show(datasets.build_triviaqa_cp(flags.input, flags.output, **options))
+    _show(builders.build_triviaqa_cp(flags.input, flags.output, **options))
 
 
 def resplit(flags: Namespace) -> None:
-    from debias_jax.commands import datasets
+    from debias_jax.papers import builders
 
-    _show(datasets.resplit(flags.input, flags.output, flags.seed, flags.keep, flags.data_dir))
+    _show(builders.resplit(flags.input, flags.output, flags.seed, flags.keep, flags.data_dir))
 
 
 def _columns(flags: Namespace) -> "Columns":

@@ -66,6 +66,24 @@ class TextExample(NamedTuple):
         return self.texts[0]
 
 
+class MultiLabelExample(NamedTuple):
+    """One text, or a pair, to which any number of labels apply."""
+
+    id: str
+    texts: tuple[str, ...]
+    labels: tuple[str, ...] = ()
+    """Those that apply, in the order of the split's `label_names`."""
+    columns: dict[str, str] | None = None
+
+    @property
+    def context(self) -> str:
+        return self.texts[0]
+
+    def for_label(self, label: str) -> TextExample:
+        """The same row as a two-class problem, of class `1` if the label applies and `0` if not."""
+        return TextExample(self.id, self.texts, str(int(label in self.labels)), None, self.columns)
+
+
 class VisualExample(NamedTuple):
     id: str
     question: str
@@ -86,7 +104,7 @@ class VisualExample(NamedTuple):
         return self.image
 
 
-Example = TypeVar("Example", QAExample, TextExample, VisualExample)
+Example = TypeVar("Example", QAExample, TextExample, MultiLabelExample, VisualExample)
 
 
 @dataclasses.dataclass
@@ -104,6 +122,8 @@ class Split(Generic[Example]):
     """The same rows as an Arrow table, if the file is one."""
     class_numbers: dict[str, int] = dataclasses.field(default_factory=dict)
     """By label, if the file stores its classes as numbers and has their names."""
+    label_names: tuple[str, ...] = ()
+    """The labels that may apply to a row, if its examples are `MultiLabelExample`s."""
     parts: dict[str, dict[str, object]] = dataclasses.field(default_factory=dict)
     """The descriptions of the data sets that it was joined from."""
 

@@ -7,16 +7,15 @@ import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from debias_jax.data import generated, sources
+from debias_jax.data import changing_priors, generated, sources
 from debias_jax.data.catalogue import CATALOGUE
 from debias_jax.data.examples import Split, VisualExample
 from debias_jax.data.formats import easy_vqa, labelled_text, questions, squad, tfds_records, vqa
 from debias_jax.data.formats.columns import Columns, rejoin
-from debias_jax.data.shifts import changing_priors
 from debias_jax.errors import UserError
 from debias_jax.progress import silenced
-from debias_jax.storage import tables
 from debias_jax.storage.files import DataFile, digest_rows, hash_to_unit_interval
+from debias_jax.tables import reading
 
 _log = logging.getLogger(__name__)
 
@@ -92,7 +91,7 @@ def with_whole_names(columns: Columns, source: str) -> Columns:
         sources.parse(source).whole, None, like="mnli:train", encoding=columns.encoding
     )
     with silenced():
-        header = next(tables.read_records(file, [*columns.expected, ",".join(columns.text)]), {})
+        header = next(reading.read_records(file, [*columns.expected, ",".join(columns.text)]), {})
     return columns._replace(text=rejoin(columns.text, header))
 
 

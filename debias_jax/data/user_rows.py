@@ -6,7 +6,7 @@ from typing import Any
 
 from debias_jax.data.examples import Split
 from debias_jax.errors import UserError
-from debias_jax.storage.table_output import check_output, write_records
+from debias_jax.tables.writing import check_output, write_records
 from debias_jax.text import normalize_name
 
 

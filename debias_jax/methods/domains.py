@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from debias_jax.losses.domains import adversarial_loss, domain_loss, importance_loss
 from debias_jax.parts import Encoded, Method, ModelOutput, Targets, Terms, TrainingData
-from debias_jax.parts.method import Figures, Params, State
+from debias_jax.parts.method import Metrics, Params, State
 
 Judge = Callable[[Params, ModelOutput], Array]
 """Gives each example a logit for each expert, or for each domain."""
@@ -27,7 +27,7 @@ def with_experts(
 ) -> Method:
     """Trains a mixture's router (equations 5, 8 and 9). With `domains`, each has its own expert."""
 
-    def measure(params: Params, output: ModelOutput, targets: Targets) -> Figures:
+    def measure(params: Params, output: ModelOutput, targets: Targets) -> Metrics:
         return judged.measure(params, output, targets) | {"expert": nn.softmax(router({}, output))}
 
     def router(params: Params, output: ModelOutput) -> Array:
@@ -79,13 +79,13 @@ def _judged(
             own["domain_accuracy"] = 100.0 * (logits.argmax(axis=1) == targets.extras["domain"])
         return terms._replace(statistics={**terms.statistics, **own})
 
-    def objective(state: State, means: Figures) -> tuple[Array, Figures]:
+    def objective(state: State, means: Metrics) -> tuple[Array, Metrics]:
         value, figures = method.objective(state, means)
         figures = figures | {"importance_loss": importance_loss(means["importance"])}
         losses = means | figures
         return value + sum(weight * losses[name] for name, weight in weights.items()), figures
 
-    def measure(params: Params, output: ModelOutput, targets: Targets) -> Figures:
+    def measure(params: Params, output: ModelOutput, targets: Targets) -> Metrics:
         own = {"domain_probs": nn.softmax(judge(params, output))} if domains else {}
         return method.measure(params, output, targets) | own
 

@@ -9,18 +9,22 @@ from debias_jax.methods.plain import plain
 from debias_jax.models.linear import sparse_softmax_regression
 from debias_jax.parts import Method, Stage, TrainingData
 from debias_jax.parts.method import Params
+from debias_jax.settings import TrainSettings
 
 _LEAST_ROWS_PER_CELL = 10
+_REFIT_SHARE = 0.2
 
 
-def last_layer(holdout: float, penalty: float = 0.01, subsamples: int = 20) -> Method:
+def last_layer(train: TrainSettings, penalty: float = 0.01, subsamples: int = 20) -> Method:
     """Trains plainly on most rows, and refits the output layer on the rest, balanced by cell.
 
+    The layer is fitted on rows that the stage holds out beyond the run's own, so the run's own
+    still give an honest score.
+
     Args:
-        holdout: The stage's `train.holdout`. The layer is fitted on the rows that this holds out
-            beyond the run's own, so the run's own still give an honest score.
         penalty: The weight of the L1 penalty, beside the mean loss.
     """
+    holdout = 2 * train.holdout if train.holdout >= 1 else train.holdout + _REFIT_SHARE
     encoder = Stage("encoder", {"train.holdout": holdout})
 
     def derive(data: TrainingData) -> Params:
@@ -35,7 +39,9 @@ def last_layer(holdout: float, penalty: float = 0.01, subsamples: int = 20) -> M
         layer = refit(features, data.classes[rows], data.cells[rows], penalty, subsamples)
         return stage.with_output_layer(*layer)
 
-    return dataclasses.replace(plain(), derive=derive, stages=(encoder,), needs_groups=True)
+    return dataclasses.replace(
+        plain(), params_from_stages=derive, stages=(encoder,), needs_groups=True
+    )
 
 
 def refit(

@@ -7,7 +7,7 @@ from jaxtyping import Array
 
 from debias_jax.losses.smoothing import smooth
 from debias_jax.parts import Method, ModelOutput, Targets, Terms
-from debias_jax.parts.method import Figures, Params, State
+from debias_jax.parts.method import Metrics, Params, State
 
 
 def per_answer(method: Method) -> Method:
@@ -29,7 +29,7 @@ def per_answer(method: Method) -> Method:
         terms = method.loss(params, state, output, smoothed(params, targets))
         return terms._replace(loss=targets.gold.shape[1] * terms.loss)
 
-    def measure(params: Params, output: ModelOutput, targets: Targets) -> Figures:
+    def measure(params: Params, output: ModelOutput, targets: Targets) -> Metrics:
         return method.measure(params, output, smoothed(params, targets))
 
     return dataclasses.replace(method, init=init, loss=loss, measure=measure)

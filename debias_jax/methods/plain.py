@@ -1,7 +1,20 @@
-"""Training with no debiasing."""
+"""The main model's own cross-entropy: alone, or added to an ensemble's (Sanh et al. 2021)."""
 
-from debias_jax.parts import Method
+import dataclasses
+
+from debias_jax.parts import Method, ModelOutput, Targets, Terms
+from debias_jax.parts.method import Params, State
 
 
 def plain() -> Method:
     return Method.of(lambda logits, targets: targets.cross_entropy(logits))
+
+
+def with_plain_loss(method: Method, weight: float) -> Method:
+    """Trades some debiasing for in-domain accuracy. A method that is no ensemble is left alone."""
+
+    def loss(params: Params, state: State, output: ModelOutput, targets: Targets) -> Terms:
+        terms = method.loss(params, state, output, targets)
+        return terms._replace(loss=terms.loss + weight * targets.cross_entropy(output.logits))
+
+    return dataclasses.replace(method, loss=loss) if weight and method.is_ensemble else method

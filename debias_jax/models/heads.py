@@ -8,7 +8,7 @@ from debias_jax.models.dropout import Dropout
 from debias_jax.models.experts import Experts
 from debias_jax.models.family import family_of, linear
 from debias_jax.models.outputs import ModelOutput, States
-from debias_jax.models.transformer import Encoder, Inputs, PieceInputs, StateInputs
+from debias_jax.models.transformer import Encoder, Inputs, StateInputs, TokenInputs
 from debias_jax.packed import padded
 
 
@@ -64,7 +64,7 @@ class TokenTagger(nn.Module):
     tags: int
 
     @nn.compact
-    def __call__(self, inputs: PieceInputs) -> Float[Array, "batch tokens tags"]:
+    def __call__(self, inputs: TokenInputs) -> Float[Array, "batch tokens tags"]:
         features = family_of(self.encoder.config).token_features(self.encoder(inputs))
         return linear(self.tags, name="output")(features)
 
@@ -74,6 +74,6 @@ class SentenceEmbedder(nn.Module):
 
     encoder: Encoder
 
-    def __call__(self, inputs: PieceInputs) -> Float[Array, "batch width"]:
+    def __call__(self, inputs: TokenInputs) -> Float[Array, "batch width"]:
         total = jnp.sum(self.encoder(inputs), axis=1, where=inputs.mask[..., None])
         return total / jnp.linalg.norm(total, axis=-1, keepdims=True)

@@ -12,7 +12,7 @@ from debias_jax.models.family import EncoderConfig, family_of
 from debias_jax.packed import Packed, padded
 
 
-class PieceInputs(NamedTuple):
+class TokenInputs(NamedTuple):
     """Word pieces, padded on the right."""
 
     ids: Int[Array | np.ndarray, "batch tokens"]
@@ -21,13 +21,13 @@ class PieceInputs(NamedTuple):
 
 
 class StateInputs(NamedTuple):
-    """What an encoder's lower layers made of some `PieceInputs`."""
+    """What an encoder's lower layers made of some `TokenInputs`."""
 
     states: Float[Array | np.ndarray, "batch tokens width"]
     mask: Bool[Array | np.ndarray, "batch tokens"]
 
 
-Inputs = PieceInputs | StateInputs | Packed
+Inputs = TokenInputs | StateInputs | Packed
 
 
 class Encoder(nn.Module):
@@ -60,7 +60,7 @@ class Encoder(nn.Module):
         if isinstance(inputs, Packed):
             ids, segments = map(inputs.pack, (inputs.padded.ids, inputs.padded.segments))
             states = family.embed(ids, segments, inputs.positions)
-        elif isinstance(inputs, PieceInputs):
+        elif isinstance(inputs, TokenInputs):
             states = family.embed(inputs.ids, inputs.segments, None)
         else:
             states = jnp.asarray(inputs.states).reshape(-1, config.width)

@@ -40,7 +40,7 @@ class Architecture(abc.ABC):
         """The module's top-level parameters that do not start from random values."""
         return {}
 
-    def halves(self, task: Task, featurizer: Any) -> tuple[nn.Module, nn.Module] | None:
+    def split_frozen(self, task: Task, featurizer: Any) -> tuple[nn.Module, nn.Module] | None:
         """For a built-in encoder with frozen layers: those, and the rest of `module`."""
         return None
 
@@ -65,6 +65,10 @@ class Architecture(abc.ABC):
     def describe_inputs(self, data_dir: Path | None) -> dict[str, dict[str, Any]]:
         """The `source` and `sha256` of each such input that must not change during a run."""
         return {}
+
+    def pinned(self, inputs: dict[str, dict[str, Any]]) -> "Architecture":
+        """The same architecture, held to the inputs that a run recorded, such as a hub's commit."""
+        return self
 
     @property
     def padding_limit(self) -> int | None:

@@ -31,9 +31,9 @@ class Texts(Protocol):
 class Encoded:
     texts: Texts
     targets: Callable[[np.ndarray, Shape], Any] = lambda rows, shape: None
-    owners: np.ndarray | None = None
+    example_index: np.ndarray | None = None
     """Each row's example, where an example may have several rows."""
-    odds: np.ndarray | None = None
+    sampling_weights: np.ndarray | None = None
     """If given, each epoch draws its rows in proportion to these, with replacement."""
 
     @property
@@ -48,16 +48,16 @@ class Encoded:
 
     def per_example(self, values: Sequence[np.ndarray]) -> np.ndarray:
         """The mean over each example's rows."""
-        if self.owners is None:
+        if self.example_index is None:
             return np.array(values)
-        parts = np.split(np.array(values), np.flatnonzero(np.diff(self.owners)) + 1)
+        parts = np.split(np.array(values), np.flatnonzero(np.diff(self.example_index)) + 1)
         return np.array([part.mean(axis=0) for part in parts])
 
     def with_extras(self, **per_example: np.ndarray) -> "Encoded":
         """Puts these arrays, which have a row for each example, into `Targets.extras`."""
 
         def add(rows: np.ndarray, targets: Targets) -> Targets:
-            examples = rows if self.owners is None else self.owners[rows]
+            examples = rows if self.example_index is None else self.example_index[rows]
             extras = {name: values[examples] for name, values in per_example.items()}
             return targets._replace(extras={**targets.extras, **extras})
 

@@ -14,7 +14,7 @@ from debias_jax.parts.encoded import Encoded
 Params = dict[str, Any]
 State = Any
 """Any pytree."""
-Figures = dict[str, Array]
+Metrics = dict[str, Array]
 
 ENSEMBLE = "ensemble_log_probs"
 """A measure of this name is scored as the logits are, to compare the main model with it."""
@@ -53,7 +53,7 @@ class TrainedStage(Protocol):
         """Which examples it was not trained on."""
 
     def with_output_layer(self, kernel: np.ndarray, bias: np.ndarray) -> Params:
-        """Its parameters with another last layer, for `Method.derive` to return."""
+        """Its parameters with another last layer, for `Method.params_from_stages` to return."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Method:
         warning: What to tell the user about some logged figures, if anything.
         prepare: Adds to the training rows' targets.
         stages: The runs that are trained first, for `prepare` to consult.
-        derive: Makes the main model's parameters from the stages', in place of any training.
+        params_from_stages: Makes the main model's parameters, in place of any training.
         adversary: A method whose own parameters are trained in a second update, after this one's.
         needs_bias: Whether it makes no sense without a bias-only model.
         needs_groups: Whether it reads `TrainingData.cells`.
@@ -101,13 +101,13 @@ class Method:
     loss: Callable[[Params, State, ModelOutput, Targets], Terms]
     _: dataclasses.KW_ONLY
     init: Callable[[ModelOutput, Targets, Array], tuple[Params, State]] = lambda *_: ({}, ())
-    update: Callable[[State, Figures], State] = lambda state, means: state
-    objective: Callable[[State, Figures], tuple[Array, Figures]] = lambda _, m: (m["loss"], {})
-    measure: Callable[[Params, ModelOutput, Targets], Figures] = lambda *_: {}
+    update: Callable[[State, Metrics], State] = lambda state, means: state
+    objective: Callable[[State, Metrics], tuple[Array, Metrics]] = lambda _, m: (m["loss"], {})
+    measure: Callable[[Params, ModelOutput, Targets], Metrics] = lambda *_: {}
     warning: Callable[[Mapping[str, float]], str | None] = lambda figures: None
     prepare: Callable[[TrainingData], Encoded] = lambda data: data.encoded
     stages: tuple[Stage, ...] = ()
-    derive: Callable[[TrainingData], Params] | None = None
+    params_from_stages: Callable[[TrainingData], Params] | None = None
     adversary: "Method | None" = None
     needs_bias: bool = False
     needs_groups: bool = False

@@ -2,9 +2,9 @@
 
 import abc
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import Array
@@ -13,12 +13,26 @@ from debias_jax.data.examples import Split
 from debias_jax.data.formats import labelled_text
 from debias_jax.data.formats.columns import Columns
 from debias_jax.errors import UserError
+from debias_jax.metrics.problems import Problem
 from debias_jax.parts.encoded import Encoded, Outputs
 from debias_jax.parts.method import Method
 from debias_jax.ragged import Ragged
-from debias_jax.storage.cells import Record
 from debias_jax.storage.files import write_json
-from debias_jax.storage.tables import is_table
+from debias_jax.tables.cells import Record
+from debias_jax.tables.reading import is_table
+
+Addresses = Mapping[str, str]
+"""The address, `package.module:object` or `path.py:object`, that each name stands for."""
+
+PER_ANSWER_METHODS: Addresses = {
+    "none": "debias_jax.methods.plain:plain",
+    "reweight": "debias_jax.methods.reweighting:reweight",
+    "bias_product": "debias_jax.methods.ensembles:bias_product",
+    "learned_mixin": "debias_jax.methods.ensembles:without_penalty",
+    "learned_mixin_h": "debias_jax.methods.ensembles:with_penalty",
+    "debiased_focal": "debias_jax.methods.reweighting:debiased_focal",
+}
+"""The methods that also suit a task of many two-class problems."""
 
 
 class Outcome(NamedTuple):
@@ -32,7 +46,7 @@ class Outcome(NamedTuple):
     score: float
 
 
-class Verdict(NamedTuple):
+class BiasPrediction(NamedTuple):
     """What a bias-only model makes of one example."""
 
     answer: str
@@ -41,16 +55,31 @@ class Verdict(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Task(abc.ABC):
-    """An example is a named tuple with an `id`, its `texts`, and a `context`.
+    """A kind of problem: how its files are read, encoded, decoded and scored.
 
-    Examples of one context are never parted by a hold-out. `labels` and `texts` are filled in once
-    the training data is read.
+    An example is a named tuple with an `id`, its `texts`, and a `context`. Examples of one context
+    are never parted by a hold-out. `labels` and `num_text_fields` are filled in once the training
+    data is read. The class attributes name the parts that a config may choose for this task.
     """
 
     labels: tuple[str, ...] = ()
     """The class names in the order of the logits, if the task has any."""
-    texts: int = 1
+    num_text_fields: int = 1
     """How many texts each example has."""
+
+    models: ClassVar[Addresses] = {}
+    """The first lends its inputs to a plain Flax module."""
+    biases: ClassVar[Addresses] = {}
+    methods: ClassVar[Addresses] = {
+        **PER_ANSWER_METHODS,
+        "confidence_regularization": "debias_jax.methods.reweighting:confidence_regularization",
+    }
+    shortcuts: ClassVar[Addresses] = {}
+    variants: ClassVar[Addresses] = {}
+    data_selection: ClassVar[str | None] = None
+    """The address of what `train.only_unsolved` asks. Several training sets need it too."""
+    is_classification: ClassVar[bool] = False
+    """Whether it has the classes that groups and decision rules need."""
 
     @abc.abstractmethod
     def read(
@@ -87,10 +116,14 @@ class Task(abc.ABC):
         """Each example's place among `labels`, if each has exactly one."""
         return None
 
+    def problems(self, examples: Sequence[Any], predictions: Any) -> tuple[Problem, ...]:
+        """A classifier's answers as numbers, for scores by group and for the decision rule."""
+        return ()
+
     def make_trainable(self, split: Split) -> None:  # noqa: B027
         """Drops the examples that cannot be learned from, or refuses the split."""
 
-    def conform(self, split: Split) -> None:  # noqa: B027
+    def align_labels(self, split: Split) -> None:  # noqa: B027
         """Matches a split to the training data, or raises a `UserError` if it cannot be."""
 
     def adapt(self, method: Method) -> Method:
@@ -105,17 +138,17 @@ class Task(abc.ABC):
         """The shape of each example's bias-only log-probabilities."""
         return [(len(self.labels),)] * len(examples)
 
-    def verdicts(self, examples: Sequence[Any], bias: Ragged) -> list[Verdict]:
+    def bias_predictions(self, examples: Sequence[Any], bias: Ragged) -> list[BiasPrediction]:
         """By default, what the task makes of the bias as if it were a model's output."""
         outputs = {"log_probs": [bias[row] for row in range(len(examples))]}
         outcomes = self.outcomes(examples, self.decode(examples, Encoded(None), outputs))  # type: ignore[arg-type]
-        return [Verdict(outcome.answer, outcome.score > 0.5) for outcome in outcomes]
+        return [BiasPrediction(outcome.answer, outcome.score > 0.5) for outcome in outcomes]
 
     def diagnose(
         self, examples: Sequence[Any], predictions: Any, bias: Ragged, gates: np.ndarray | None
     ) -> dict[str, float]:
         """How the bias-only model does alone, and whatever else explains the scores."""
-        right = [verdict.is_right for verdict in self.verdicts(examples, bias)]
+        right = [verdict.is_right for verdict in self.bias_predictions(examples, bias)]
         return {"bias_accuracy": 100 * float(np.mean(right))}
 
     def write(self, folder: Path, name: str, examples: Sequence[Any], predictions: Any) -> None:
@@ -134,7 +167,7 @@ class Task(abc.ABC):
     @property
     def text_counts(self) -> tuple[int, ...]:
         """How many texts an input may have, for `Model.predict`."""
-        return (self.texts,)
+        return (self.num_text_fields,)
 
     def texts_in(self, records: Iterable[Record], columns: Columns) -> list[tuple[str, ...]]:
         """Each row's texts in a data frame, for `Model.predict`."""

@@ -9,8 +9,8 @@ from debias_jax.metrics.cells import Cell
 from debias_jax.reports import charts
 from debias_jax.reports.document import Part, Section, Table, grouped, shortened
 from debias_jax.runs.cell_comparison import cells_in
-from debias_jax.runs.comparison import Arm
 from debias_jax.runs.run_folder import Scores
+from debias_jax.sweeps.compare import SeedGroup
 
 FIGURES = {
     "accuracy": "accuracy",
@@ -23,13 +23,13 @@ FIGURES = {
 _MOST_CELLS, _MOST_CLASSES = 24, 12
 
 
-def cell_namer(arm: Arm) -> Callable[[Cell], str]:
+def cell_namer(arm: SeedGroup) -> Callable[[Cell], str]:
     column = arm.first.record().get("group_column")
     where = f"{shortened(column)} is" if column else "the shortcut says"
     return lambda cell: f"class {shortened(cell.label)} where {where} {shortened(cell.group)}"
 
 
-def summary(arms: Sequence[Arm], linear: Scores | None = None) -> list[Section]:
+def summary(arms: Sequence[SeedGroup], linear: Scores | None = None) -> list[Section]:
     """Each figure's mean over seeds, with its standard deviation."""
     models = {arm.name: [run.metrics() for run in arm.runs.values()] for arm in arms}
     models |= {"linear": [linear]} if linear else {}
@@ -49,7 +49,7 @@ def summary(arms: Sequence[Arm], linear: Scores | None = None) -> list[Section]:
     return [Section("By class and by cell, in percent", parts, in_terminal=True)]
 
 
-def cells(arms: Sequence[Arm], linear: Scores | None = None) -> list[Section]:
+def cells(arms: Sequence[SeedGroup], linear: Scores | None = None) -> list[Section]:
     """Each variant has a section, since it has cells of its own."""
     variants = dict.fromkeys(arm.settings.variant for arm in arms)
     return [
@@ -59,7 +59,7 @@ def cells(arms: Sequence[Arm], linear: Scores | None = None) -> list[Section]:
     ]
 
 
-def _cells(arms: Sequence[Arm], linear: Scores | None) -> list[Section]:
+def _cells(arms: Sequence[SeedGroup], linear: Scores | None) -> list[Section]:
     """Each arm's first seed. With many cells, the worst ones of the last arm."""
     rows, parts, column = [], [], arms[-1].first.record().get("group_column")
     is_cut = False
@@ -102,17 +102,17 @@ def _cells(arms: Sequence[Arm], linear: Scores | None) -> list[Section]:
     return [Section(title, [*parts, drawn, *notes], in_terminal=len(arms) < 3)]
 
 
-def heuristics(arms: Sequence[Arm]) -> list[Section]:
+def heuristics(arms: Sequence[SeedGroup]) -> list[Section]:
     """HANS's six cells. Their mean hides a model that has only swapped one answer for the other."""
     splits = arms[-1].first.metrics().items()
     return [_heuristics(arms, split) for split, figures in splits if hans.cells_among(figures)]
 
 
-def _heuristics(arms: Sequence[Arm], split: str) -> Section:
+def _heuristics(arms: Sequence[SeedGroup], split: str) -> Section:
     keys = {cell: key for key, cell in hans.cells_among(arms[-1].first.metrics()[split]).items()}
     labels, names = (dict.fromkeys(side) for side in zip(*keys, strict=True))
 
-    def figure(arm: Arm, cell: tuple[str, str]) -> str:
+    def figure(arm: SeedGroup, cell: tuple[str, str]) -> str:
         return mean_and_spread(arm.by_seed(split, keys[cell])) if cell in keys else ""
 
     rows = [
@@ -128,7 +128,7 @@ def _heuristics(arms: Sequence[Arm], split: str) -> Section:
     return Section(f"Accuracy on {split}, by heuristic and gold label", parts, in_terminal=True)
 
 
-def confusion(arms: Sequence[Arm]) -> list[Section]:
+def confusion(arms: Sequence[SeedGroup]) -> list[Section]:
     """With many classes, it shows the recalls alone."""
     parts: list[Part] = []
     labels = arms[-1].first.record()["labels"]
@@ -147,7 +147,7 @@ def confusion(arms: Sequence[Arm]) -> list[Section]:
     return [Section("The confusion matrix, and each class's recall", parts)] if parts else []
 
 
-def _class_splits(arm: Arm) -> list[str]:
+def _class_splits(arm: SeedGroup) -> list[str]:
     return [split for split, figures in arm.first.metrics().items() if "macro_f1" in figures]
 
 

@@ -6,10 +6,10 @@ from typing import Any
 from debias_jax.reports import charts, class_sections, reliance, sections, trade_off
 from debias_jax.reports.document import Part, Report, Section, Table, grouped
 from debias_jax.reports.verdict import verdict
-from debias_jax.runs import tuning
-from debias_jax.runs.comparison import Arm, compare
 from debias_jax.runs.evaluation import ENSEMBLE_SCORE
 from debias_jax.runs.run_folder import RunFolder, Scores, read_versioned
+from debias_jax.sweeps import choose
+from debias_jax.sweeps.compare import SeedGroup, compare
 
 _MEANINGS = {
     "bias_accuracy": "the bias-only model alone",
@@ -25,8 +25,8 @@ _PROBES = {
 def run_report(folder: RunFolder) -> Report:
     settings, choice = folder.settings(), _choice(folder)
     name = settings.method.rpartition(":")[2]
-    arm = Arm.of(f"{name}, unsolved only" if settings.train.only_unsolved else name, [folder])
-    plain = Arm.of("none", [folder.baseline]) if folder.baseline.is_finished else None
+    arm = SeedGroup.of(f"{name}, unsolved only" if settings.train.only_unsolved else name, [folder])
+    plain = SeedGroup.of("none", [folder.baseline]) if folder.baseline.is_finished else None
     arms = [plain, arm] if plain else [arm]
     linear = folder.linear.metrics() if folder.linear.is_finished else None
     parts = verdict(arm, plain, linear) if folder.metrics() else []
@@ -55,14 +55,14 @@ def _choice(folder: RunFolder) -> list[Section]:
         return []
     sweep = read_versioned(folder.candidates / "sweep.json")
     arms = [
-        Arm.of(name, [RunFolder.in_sweep(folder.candidates, name, seed) for seed in seeds])
+        SeedGroup.of(name, [RunFolder.in_sweep(folder.candidates, name, seed) for seed in seeds])
         for name, seeds in sweep["finished"].items()
     ]
-    candidates, limit = tuning.candidates(arms, sweep.get("stress")), sweep["max_drop"]
-    return [trade_off.choice(candidates, tuning.choose(candidates, limit), limit)]
+    candidates, limit = choose.candidates(arms, sweep.get("stress")), sweep["max_drop"]
+    return [trade_off.choice(candidates, choose.choose(candidates, limit), limit)]
 
 
-def _details(arms: Sequence[Arm]) -> list[Section]:
+def _details(arms: Sequence[SeedGroup]) -> list[Section]:
     """Every figure that no other section shows."""
     columns = [(arm.first.metrics(), arm.first.diagnostics()) for arm in arms]
     rows = []
@@ -81,7 +81,7 @@ def _details(arms: Sequence[Arm]) -> list[Section]:
     )
 
 
-def _by_shortcut(arms: Sequence[Arm]) -> list[Section]:
+def _by_shortcut(arms: Sequence[SeedGroup]) -> list[Section]:
     rows = []
     for split in arms[-1].scored_sets:
         outcomes = [arm.first.outcomes(split) for arm in arms]

@@ -9,15 +9,15 @@ from debias_jax.data import leaks
 from debias_jax.reports import charts
 from debias_jax.reports.document import Marked, Part, Section, Table, grouped, shortened
 from debias_jax.reports.published import published
-from debias_jax.runs.comparison import Arm, Result
 from debias_jax.storage.files import DataFile
+from debias_jax.sweeps.compare import Result, SeedGroup
 
 _EXAMPLES_SHOWN = 8
 _CURVES = ("loss", "gate", "penalty", "importance_loss", "domain_accuracy")
 _BASELINES = {"prior_accuracy": "training prior", "inverted_prior_accuracy": "inverted prior"}
 
 
-def setting(arm: Arm) -> Section:
+def setting(arm: SeedGroup) -> Section:
     settings, record = arm.settings, arm.first.record()
     model = settings.transformer.encoder if settings.model == "transformer" else settings.model
     if layers := settings.transformer.trained_layers:
@@ -43,7 +43,7 @@ def setting(arm: Arm) -> Section:
     return Section("", lines, in_terminal=True)
 
 
-def blind_baselines(arm: Arm, split: str) -> dict[str, float]:
+def blind_baselines(arm: SeedGroup, split: str) -> dict[str, float]:
     """For visual questions, what can be scored without the image."""
     figures = arm.first.diagnostics().get(split, {})
     return {name: figures[key] for key, name in _BASELINES.items() if key in figures}
@@ -113,7 +113,7 @@ def results_note(results: Sequence[Result], *, tuned: bool) -> str:
     return note
 
 
-def training_curves(arms: Sequence[Arm]) -> list[Section]:
+def training_curves(arms: Sequence[SeedGroup]) -> list[Section]:
     saved = {a.name: DataFile(a.first.curves).read_json() for a in arms if a.first.curves.exists()}
     parts = [
         charts.curves(figure, series)
@@ -124,7 +124,7 @@ def training_curves(arms: Sequence[Arm]) -> list[Section]:
     return [Section("Training", [note, *parts])] if parts else []
 
 
-def gate(arm: Arm) -> list[Section]:
+def gate(arm: SeedGroup) -> list[Section]:
     """The gate's distribution, and examples across its range, as in the paper's figure 2."""
     outcomes = {split: arm.first.outcomes(split) for split in arm.scored_sets}
     if not outcomes or "gate" not in (rows := next(iter(outcomes.values()))):
@@ -145,7 +145,7 @@ def gate(arm: Arm) -> list[Section]:
     return [Section(f"The gate of {arm.name}", parts)]
 
 
-def fixed_and_broken(arm: Arm, plain: Arm | None) -> list[Section]:
+def fixed_and_broken(arm: SeedGroup, plain: SeedGroup | None) -> list[Section]:
     if plain is None or not (seeds := arm.runs.keys() & plain.runs.keys()):
         return []
     parts: list[Part] = []
@@ -171,7 +171,7 @@ def _marked(outcomes: dict[str, list[Any]], row: int) -> str:
     return Marked(outcomes["text"][row], outcomes["cues"][row] if "cues" in outcomes else ())
 
 
-def warnings(arms: Sequence[Arm]) -> list[Section]:
+def warnings(arms: Sequence[SeedGroup]) -> list[Section]:
     """With several arms, one that only some of them had says which."""
     had: dict[str, list[str]] = {}
     for arm in arms:

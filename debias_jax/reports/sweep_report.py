@@ -8,17 +8,17 @@ from debias_jax.metrics import hans
 from debias_jax.reports import class_sections, layouts, sections, trade_off
 from debias_jax.reports.document import Report, Section, Table
 from debias_jax.reports.published import published
-from debias_jax.runs.comparison import Arm, compare
 from debias_jax.storage.files import write_text
-from debias_jax.storage.table_output import write_records
+from debias_jax.sweeps.compare import SeedGroup, compare
+from debias_jax.tables.writing import write_records
 
 
 def write_sweep_report(
     folder: Path,
-    arms: Sequence[Arm],
+    arms: Sequence[SeedGroup],
     failures: dict[str, str],
     choice: Sequence[Section],
-    chosen: Arm | None = None,
+    chosen: SeedGroup | None = None,
 ) -> Report:
     results = compare(arms)
     table, note = (
@@ -65,14 +65,14 @@ def write_sweep_report(
     return report
 
 
-def _class_figures(arm: Arm, split: str) -> dict[str, float]:
+def _class_figures(arm: SeedGroup, split: str) -> dict[str, float]:
     """A classifier's other scores, as means over seeds."""
     seeds = [run.metrics()[split] for run in arm.runs.values()]
     keys = [key for key in class_sections.FIGURES if all(key in own for own in seeds)]
     return {key: statistics.fmean(own[key] for own in seeds) for key in keys if key != "accuracy"}
 
 
-def _hans_cells(arm: Arm, split: str) -> dict[str, float | None]:
+def _hans_cells(arm: SeedGroup, split: str) -> dict[str, float | None]:
     figures: dict[str, float | None] = {}
     for key in hans.cells_among(arm.first.metrics()[split]):
         values = arm.by_seed(split, key)

@@ -6,16 +6,16 @@ from collections.abc import Callable, Sequence
 from debias_jax.reports import charts
 from debias_jax.reports.class_sections import mean_and_spread
 from debias_jax.reports.document import Part, Section, Table
-from debias_jax.runs import tuning
-from debias_jax.runs.comparison import Arm, Result
 from debias_jax.runs.evaluation import ENSEMBLE_SCORE
-from debias_jax.runs.tuning import Candidate
+from debias_jax.sweeps import choose
+from debias_jax.sweeps.choose import Candidate
+from debias_jax.sweeps.compare import Result, SeedGroup
 
 _ROWS_TO_CHOOSE_ON = 100
 _MOST_BARS = 6
 
 
-def scores(results: Sequence[Result], chosen: Arm | None = None) -> list[Section]:
+def scores(results: Sequence[Result], chosen: SeedGroup | None = None) -> list[Section]:
     """A few settings are compared by bars, and three or more also as in-domain against shifted."""
     by_split: dict[str, dict[str, Result]] = {result.split: {} for result in results}
     for result in results:
@@ -35,12 +35,12 @@ def scores(results: Sequence[Result], chosen: Arm | None = None) -> list[Section
 
 
 def _price(
-    by_split: dict[str, dict[str, Result]], home: str, away: list[str], chosen: Arm | None
+    by_split: dict[str, dict[str, Result]], home: str, away: list[str], chosen: SeedGroup | None
 ) -> Section:
     arms = [result.arm for result in by_split[home].values()]
 
     def chart(split: str) -> Part:
-        def place(arm: Arm) -> charts.Point:
+        def place(arm: SeedGroup) -> charts.Point:
             x, y = by_split[home][arm.name], by_split[split][arm.name]
             return charts.Point(x.mean, y.mean, x.spread, y.spread, is_ringed=arm is chosen)
 
@@ -48,7 +48,7 @@ def _price(
         labels = f"in domain: {x}", f"shifted: {y}"
         return charts.paths(f"{split} against {home}", _paths(arms, place), labels)
 
-    def row(arm: Arm) -> list[str]:
+    def row(arm: SeedGroup) -> list[str]:
         cells = [f"{arm.name} (chosen)" if arm is chosen else arm.name]
         cells += [_weight(arm, arms, key) for key in ("entropy_weight", "plain_weight")]
         for result in (by_split[split][arm.name] for split in (home, *away)):
@@ -74,7 +74,7 @@ def _price(
 
 def choice(candidates: Sequence[Candidate], chosen: Candidate, max_drop: float | None) -> Section:
     """The trade-off on held-out training rows, which is all that `--tune` and `--max_drop` see."""
-    floor, optimize = tuning.floor(candidates, max_drop), chosen.arm.settings.optimize
+    floor, optimize = choose.floor(candidates, max_drop), chosen.arm.settings.optimize
     figures = {"overall": "overall", "balanced": "balanced", "worst": "worst group"}
     if chosen.is_stressed:
         figures = {"overall": "overall", "worst": "stress set"}
@@ -120,7 +120,7 @@ def _reason(chosen: Candidate, max_drop: float | None) -> str:
 
 
 def _paths(
-    arms: Sequence[Arm], place: Callable[[Arm], charts.Point]
+    arms: Sequence[SeedGroup], place: Callable[[SeedGroup], charts.Point]
 ) -> dict[str, list[charts.Point]]:
     """A method's settings in the order of `plain_weight` if that varies, or else of the other."""
     steps: dict[str, list[tuple[float, charts.Point]]] = {}
@@ -142,7 +142,7 @@ def _paths(
     }
 
 
-def _key_to_paths(arms: Sequence[Arm]) -> str:
+def _key_to_paths(arms: Sequence[SeedGroup]) -> str:
     for key, name in (("plain_weight", "plain weight"), ("entropy_weight", "entropy weight")):
         if any(_varies(arm, arms, key) for arm in arms):
             return (
@@ -151,7 +151,7 @@ def _key_to_paths(arms: Sequence[Arm]) -> str:
     return ""
 
 
-def _varies(arm: Arm, arms: Sequence[Arm], key: str) -> bool:
+def _varies(arm: SeedGroup, arms: Sequence[SeedGroup], key: str) -> bool:
     """Whether the same method, on the same variant, is also there with another value of a key."""
     own = arm.settings
     return any(
@@ -161,5 +161,5 @@ def _varies(arm: Arm, arms: Sequence[Arm], key: str) -> bool:
     )
 
 
-def _weight(arm: Arm, arms: Sequence[Arm], key: str) -> str:
+def _weight(arm: SeedGroup, arms: Sequence[SeedGroup], key: str) -> str:
     return f"{getattr(arm.settings, key):g}" if _varies(arm, arms, key) else ""

@@ -5,14 +5,14 @@ from debias_jax.metrics.cells import Cell
 from debias_jax.reports.class_sections import cell_namer
 from debias_jax.reports.document import Section
 from debias_jax.runs.cell_comparison import LEAST_ROWS, CellComparison, Change, cells_in
-from debias_jax.runs.comparison import Arm
 from debias_jax.runs.run_folder import Scores
+from debias_jax.sweeps.compare import SeedGroup
 
 _LOW_RECALL = 50
 _WORST = "worst_group_accuracy"
 
 
-def verdict(arm: Arm, plain: Arm | None, linear: Scores | None) -> list[Section]:
+def verdict(arm: SeedGroup, plain: SeedGroup | None, linear: Scores | None) -> list[Section]:
     """It judges the first shifted set, or else the in-domain one."""
     sets = arm.scored_sets
     split = next((name for name in sets if not arm.settings.is_in_domain(name)), sets[0])
@@ -30,7 +30,7 @@ def verdict(arm: Arm, plain: Arm | None, linear: Scores | None) -> list[Section]
     return [Section("Verdict", [" ".join(sentences)], in_terminal=True)] if sentences else []
 
 
-def _alone(arm: Arm, split: str) -> list[str]:
+def _alone(arm: SeedGroup, split: str) -> list[str]:
     figures = arm.first.metrics()[split]
     sentences = [
         f"On {split}, this model's accuracy is {figures['accuracy']:.1f}, and its balanced "
@@ -42,7 +42,7 @@ def _alone(arm: Arm, split: str) -> list[str]:
     return sentences
 
 
-def _by_cells(arm: Arm, plain: Arm, split: str) -> list[str]:
+def _by_cells(arm: SeedGroup, plain: SeedGroup, split: str) -> list[str]:
     cells = CellComparison.of(plain.first.outcomes(split), arm.first.outcomes(split))
     worst, mean, name = cells.worst, cells.mean, cell_namer(arm)
     judged = _judgement(worst)
@@ -68,7 +68,7 @@ def _by_cells(arm: Arm, plain: Arm, split: str) -> list[str]:
     ]
 
 
-def _by_classes(arm: Arm, plain: Arm, split: str) -> list[str]:
+def _by_classes(arm: SeedGroup, plain: SeedGroup, split: str) -> list[str]:
     """The decision rule gives up accuracy on purpose, so accuracy cannot be its judge."""
     mean = CellComparison.of(plain.first.outcomes(split), arm.first.outcomes(split)).mean
     before, after = plain.first.metrics(), arm.first.metrics()
@@ -85,7 +85,7 @@ def _by_classes(arm: Arm, plain: Arm, split: str) -> list[str]:
     ]
 
 
-def _by_headline(arm: Arm, plain: Arm, split: str) -> list[str]:
+def _by_headline(arm: SeedGroup, plain: SeedGroup, split: str) -> list[str]:
     def change(split: str) -> Change:
         before, after = (side.scores(split, list(side.runs)) for side in (plain, arm))
         return Change(before.mean(), after.mean(), *interval(after - before))

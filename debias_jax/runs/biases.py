@@ -12,7 +12,7 @@ import numpy as np
 from debias_jax.errors import UserError
 from debias_jax.parts import BiasModel, Corpus, Task
 from debias_jax.ragged import Ragged
-from debias_jax.runs.recipe import Recipe
+from debias_jax.runs.recipe import Components
 from debias_jax.settings import Settings
 from debias_jax.storage import cache
 from debias_jax.storage.files import digest_rows
@@ -20,7 +20,7 @@ from debias_jax.storage.files import digest_rows
 _log = logging.getLogger(__name__)
 
 
-def predict_biases(recipe: Recipe, corpus: Corpus) -> dict[str, list[Ragged]]:
+def predict_biases(recipe: Components, corpus: Corpus) -> dict[str, list[Ragged]]:
     """For each split, the log-probabilities of each bias-only model."""
     contents = functools.cache(
         lambda: {name: digest_rows(split.examples) for name, split in corpus.splits.items()}

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from debias_jax.bias.strength import balanced_share, is_near_chance
 from debias_jax.parts import Task
+from debias_jax.shortcuts.strength import balanced_share, is_near_chance
 
 _log = logging.getLogger(__name__)
 

@@ -114,7 +114,7 @@ class Evaluation:
         }
         columns["score"] = [outcome.score for outcome in outcomes]
         if self.bias is not None:
-            verdicts = self.task.verdicts(self.examples, self.bias)
+            verdicts = self.task.bias_predictions(self.examples, self.bias)
             columns["bias_answer"] = [shortened(verdicts[row].answer) for row in rows]
             columns["bias_is_right"] = [bool(verdicts[row].is_right) for row in rows]
         if self.groups is not None:

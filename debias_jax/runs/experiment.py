@@ -9,7 +9,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 import numpy as np
 
-from debias_jax.architectures.trainable import Trainable
+from debias_jax.architectures.trainable import PartlyFrozenModel
 from debias_jax.parts import Corpus, Encoded
 from debias_jax.parts.method import Params
 from debias_jax.progress import silenced
@@ -17,7 +17,7 @@ from debias_jax.ragged import Ragged
 from debias_jax.runs import decision, output_layer
 from debias_jax.runs.early_stopping import EarlyStopping
 from debias_jax.runs.evaluation import Evaluation, with_averages, with_domain_accuracy
-from debias_jax.runs.recipe import Recipe
+from debias_jax.runs.recipe import Components
 from debias_jax.runs.run_folder import RunFolder, write_versioned
 from debias_jax.settings import HOLDOUT, Settings
 from debias_jax.storage.files import digest
@@ -39,11 +39,11 @@ _log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class Experiment:
     settings: Settings
-    recipe: Recipe
+    recipe: Components
     folder: RunFolder
     devices: Devices
     corpus: Corpus
-    trainable: Trainable
+    trainable: PartlyFrozenModel
     objective: Objective
     biases: dict[str, list[Ragged]]
     """By split. One that lacks the shortcut has none."""
@@ -57,7 +57,7 @@ class Experiment:
         settings = self.settings
         module, rows, used = self.objective.model, self.encoded["train"], None
         if settings.runtime.pack:
-            module, rows, used = self.trainable.narrowed(rows)
+            module, rows, used = self.trainable.prune_vocabulary(rows)
         return make_trainer(
             settings.train,
             dataclasses.replace(self.objective, model=module),
@@ -65,7 +65,7 @@ class Experiment:
             self.devices,
             seed=settings.seed,
             max_shapes=settings.runtime.most_shapes(self.devices.platform),
-            odds=rows.odds,
+            sampling_weights=rows.sampling_weights,
             # Length gives the domain away, and the losses over a batch's domains need them mixed.
             group_by_length=len(settings.training_sources) == 1,
             pack=settings.runtime.pack and self.trainable.reads_packed and can_pack(rows),

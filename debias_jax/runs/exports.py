@@ -11,7 +11,7 @@ from debias_jax.runs import hub_models
 from debias_jax.runs.run_folder import RunFolder, read_versioned, write_versioned
 from debias_jax.runs.trained import TrainedModel, stored_parts
 from debias_jax.settings import code_file
-from debias_jax.storage import overwrites, weights
+from debias_jax.storage import folders, weights
 from debias_jax.storage.files import folder_at
 from debias_jax.training.objective import COLLECTIONS
 
@@ -24,13 +24,13 @@ def export(model: TrainedModel, output: Path) -> bool:
     """Returns whether the folder also loads in `transformers`."""
     settings, task = model.settings, model.task
     config = settings.model_dump(mode="json")
-    if overwrites.EXPORT.read(output):
+    if folders.EXPORT.read(output):
         if not _holds(output, model):
             raise UserError(f"{output} holds another model. Delete it, or give another --output.")
     elif output.is_file() or (output.is_dir() and any(output.iterdir())):
         raise UserError(f"{output} holds other files. Give --output a new or empty folder.")
     write_versioned(
-        output / _RECORD, {"config": config, "labels": task.labels, "texts": task.texts}
+        output / _RECORD, {"config": config, "labels": task.labels, "texts": task.num_text_fields}
     )
     model.featurizer.save(output / "assets")
     for file in filter(None, map(code_file, [settings.task, settings.model])):

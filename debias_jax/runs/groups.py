@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from debias_jax.bias import specs
 from debias_jax.errors import UserError
 from debias_jax.parts import Split, Task
 from debias_jax.ragged import Ragged
 from debias_jax.settings import Settings
+from debias_jax.shortcuts import specs
 from debias_jax.text import normalize_name
 
 _FEW_VALUES, _MOST_GROUPS = 12, 100
@@ -14,7 +14,7 @@ _FEW_VALUES, _MOST_GROUPS = 12, 100
 
 def group_column(settings: Settings, train: Split) -> str | None:
     """`table.group`, or else the column of a lone shortcut, if it has few values."""
-    if (column := settings.table.group) is not None:
+    if (column := next(iter(settings.table.group), None)) is not None:
         values = from_column(train, column)
         if values is None:
             raise UserError(f"{train.source} has no column {column} to take the groups from.")

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from typing import Any
 
-from debias_jax.architectures.piece_features import PieceFeaturizer
+from debias_jax.architectures.token_features import TokenFeaturizer
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError
 from debias_jax.models import pretrained
@@ -25,7 +25,7 @@ class _ForeignClassification(ClassificationTask):
     def text_counts(self) -> tuple[int, ...]:
         return 1, 2
 
-    def conform(self, split: Split[TextExample]) -> None:
+    def align_labels(self, split: Split[TextExample]) -> None:
         """Labels that are numbers count the logits, as they do in `transformers`."""
         names: dict[str | None, str] = {str(k): label for k, label in enumerate(self.labels)}
         given = {example.label for example in split.examples}
@@ -34,7 +34,7 @@ class _ForeignClassification(ClassificationTask):
             _log.warning("%s: its labels are read in the model's order: %s", split.source, meaning)
             split.examples = [e._replace(label=names[e.label]) for e in split.examples]
         texts = len(split.examples[0].texts)
-        ClassificationTask(labels=self.labels, texts=min(texts, 2)).conform(split)
+        ClassificationTask(labels=self.labels, num_text_fields=min(texts, 2)).align_labels(split)
 
 
 def load(name: str, features: str | None, *, configure_jax: bool) -> TrainedModel:
@@ -58,7 +58,7 @@ def load(name: str, features: str | None, *, configure_jax: bool) -> TrainedMode
         )
 
     settings, recipe = stored_parts(record, features, trust_code=False, configure_jax=configure_jax)
-    featurizer = PieceFeaturizer.for_encoder(name, settings.transformer.max_tokens, ())
+    featurizer = TokenFeaturizer.for_encoder(name, settings.transformer.max_tokens, ())
     head = pretrained.READER_HEAD
     if labels := recipe.task.labels:
         head = pretrained.classifier_head(featurizer.config, len(labels))

@@ -9,8 +9,9 @@ import flax.linen as nn
 
 from debias_jax.data.formats.columns import Columns
 from debias_jax.parts import Architecture, BiasModel, Method, Split, Stage, Task
-from debias_jax.runs.variants import Variant
+from debias_jax.parts.variant import Variant
 from debias_jax.settings import TrainSettings
+from debias_jax.shortcuts.specs import Shortcut
 from debias_jax.training.objective import Objective
 
 Locator = Callable[[Any, int], list[tuple[int, int]]]
@@ -18,7 +19,7 @@ Locator = Callable[[Any, int], list[tuple[int, int]]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class Components:
     task: Task
     architecture: Architecture
     variant: Variant
@@ -28,11 +29,18 @@ class Recipe:
     """Each under its name in the config: `bias`, and then each of `shortcuts`."""
     stages: tuple[Stage, ...] = ()
     """The runs to train first: the method's, and the baseline if one is wanted."""
-    locate: Locator | None = None
+    shortcuts: tuple[Shortcut, ...] = ()
 
-    def with_labels(self, labels: tuple[str, ...], texts: int) -> "Recipe":
+    @property
+    def locate(self) -> Locator | None:
+        def locate(example: Any, limit: int) -> list[tuple[int, int]]:
+            return sorted(span for s in self.shortcuts for span in s.spans(example, limit))
+
+        return locate if self.shortcuts and self.task.is_classification else None
+
+    def with_labels(self, labels: tuple[str, ...], texts: int) -> "Components":
         """The recipe once the training data is known."""
-        task = dataclasses.replace(self.task, labels=labels, texts=texts)
+        task = dataclasses.replace(self.task, labels=labels, num_text_fields=texts)
         return dataclasses.replace(self, task=task, columns=self.columns.keeping(labels))
 
     def read(

@@ -2,46 +2,51 @@
 
 import dataclasses
 
-from debias_jax.architectures.transformer import ReaderArchitecture
-from debias_jax.bias import specs
+from debias_jax.addresses import PartSpec
 from debias_jax.data.formats.columns import Columns
 from debias_jax.errors import UserError, suggest
-from debias_jax.methods.plain import plain
-from debias_jax.methods.plain_loss import with_plain_loss
-from debias_jax.parts import Architecture, BiasModel, Method
+from debias_jax.methods.plain import plain, with_plain_loss
+from debias_jax.parts import Architecture, Method, Task
 from debias_jax.parts.method import BASELINE
-from debias_jax.runs import building, builtin
-from debias_jax.runs.builtin import Makers, Menu
-from debias_jax.runs.imports import import_object
-from debias_jax.runs.recipe import Recipe
-from debias_jax.runs.variants import Variant
+from debias_jax.parts.task import Addresses
+from debias_jax.parts.variant import Variant
+from debias_jax.runs import building
+from debias_jax.runs.recipe import Components
 from debias_jax.settings import Settings, is_address
+from debias_jax.shortcuts import specs
+
+TASKS: Addresses = {
+    "spans": "debias_jax.tasks.spans:configured",
+    "classification": "debias_jax.tasks.classification:ClassificationTask",
+    "vqa": "debias_jax.tasks.vqa:configured",
+}
 
 
-def resolve(settings: Settings) -> Recipe:
+def resolve(settings: Settings) -> Components:
     """Every part that training needs. It reads no data, and refuses parts that do not fit."""
-    recipe, menu = _main_model(settings)
-    if not menu.has_domains and (
-        settings.train.only_unsolved or len(settings.training_sources) > 1
-    ):
-        raise UserError("train.only_unsolved and several training sets need task=spans.")
-    biases = _biases(settings, menu, recipe.architecture)
-    method = _method(settings, menu)
-    if method.needs_bias and not biases:
-        raise UserError(f"method={settings.method} needs a bias or a shortcut.")
-    if method.needs_groups and not (biases or settings.table.group):
-        raise UserError(f"method={settings.method} needs groups. Give --group, or a shortcut.")
-    _check_choices(settings, menu, has_groups=bool(biases or settings.table.group))
+    main = _main_model(settings)
+    task = main.task
+    shortcuts = [specs.parse(s, task.shortcuts, settings.table.text) for s in settings.shortcuts]
+    biases = [(s.spec, s.bias(settings, task, main.architecture)) for s in shortcuts]
+    if settings.bias:
+        biases.insert(0, (settings.bias, building.bias(_look_up(settings, "bias", task.biases))))
+    method = building.method(_look_up(settings, "method", task.methods))
+    _check(settings, task, method, has_biases=bool(biases))
     stages = {stage.folder: stage for stage in method.stages}
     if settings.train.only_unsolved or (settings.with_baseline and settings.method != "none"):
         stages.setdefault(BASELINE.folder, BASELINE)
-    method = recipe.variant.wrap(recipe.task.adapt(with_plain_loss(method, settings.plain_weight)))
+    method = main.variant.adapt_method(task.adapt(with_plain_loss(method, settings.plain_weight)))
     return dataclasses.replace(
-        recipe, method=method, biases=biases, stages=tuple(stages.values()), locate=menu.locate
+        main,
+        columns=_columns(settings, shortcuts),
+        method=method,
+        biases=tuple(biases),
+        stages=tuple(stages.values()),
+        shortcuts=tuple(shortcuts),
     )
 
 
-def resolve_stored(settings: Settings, *, trust_code: bool) -> Recipe:
+def resolve_stored(settings: Settings, *, trust_code: bool) -> Components:
     """The main model alone, so that a stored run needs neither its bias's code nor its method's."""
     for name in (settings.task, settings.model):
         if is_address(name) and not trust_code:
@@ -49,89 +54,76 @@ def resolve_stored(settings: Settings, *, trust_code: bool) -> Recipe:
                 f"This model is made by the code at {name}, which loading would run. If you trust "
                 "it, add --trust_code, or in Python trust_code=True."
             )
-    return _main_model(settings)[0]
+    return _main_model(settings)
 
 
-def _check_choices(settings: Settings, menu: Menu, *, has_groups: bool) -> None:
-    if not menu.has_classes and (settings.has_decision_rule or settings.table.group):
+def _check(settings: Settings, task: Task, method: Method, *, has_biases: bool) -> None:
+    has_groups = has_biases or bool(settings.table.group)
+    has_held_out = settings.train.holdout or "dev" in settings.evaluation_sources
+    has_domains = settings.train.only_unsolved or len(settings.training_sources) > 1
+    if has_domains and not task.data_selection:
+        raise UserError("train.only_unsolved and several training sets need task=spans.")
+    if method.needs_bias and not has_biases:
+        raise UserError(f"method={settings.method} needs a bias or a shortcut.")
+    if method.needs_groups and not has_groups:
+        raise UserError(f"method={settings.method} needs groups. Give --group, or a shortcut.")
+    if not task.is_classification and (settings.has_decision_rule or settings.table.group):
         raise UserError("--optimize and --group are for classification. Leave them out.")
     if settings.optimize == "worst_group" and not has_groups:
         raise UserError("--optimize=worst_group needs groups. Give --group, or a shortcut.")
-    has_held_out = settings.train.holdout or "dev" in settings.evaluation_sources
     if (settings.has_decision_rule or settings.train.patience) and not has_held_out:
         raise UserError(
             "optimize and train.patience choose on held-out rows. Set train.holdout, or data.dev."
         )
 
 
-def _main_model(settings: Settings) -> tuple[Recipe, Menu]:
-    task = building.task(_look_up(settings, "task", builtin.tasks(settings)))
-    menu = builtin.menu(settings, task)
+def _main_model(settings: Settings) -> Components:
+    task = building.task(_look_up(settings, "task", TASKS))
 
     def stand_in() -> Architecture:
-        if not menu.models:
+        if not task.models:
             raise UserError(
                 f"task={settings.task} has no inputs for a plain Flax module. Expected a subclass "
                 "of debias_jax.parts.Architecture as the model."
             )
-        return next(iter(menu.models.values()))()
+        name, address = next(iter(task.models.items()))
+        return PartSpec.at("model", name, address, settings).instance()
 
-    architecture = building.architecture(_look_up(settings, "model", menu.models), stand_in)
-    variant = _variant(settings, menu, architecture)
-    return Recipe(
-        architecture.adapt(task), architecture, variant, _columns(settings), plain()
-    ), menu
+    variant = _variant(settings, task)
+    architecture = building.architecture(_look_up(settings, "model", task.models), stand_in)
+    architecture = variant.adapt_model(architecture)
+    return Components(
+        architecture.adapt(task), architecture, variant, _columns(settings, []), plain()
+    )
 
 
-def _variant(settings: Settings, menu: Menu, architecture: Architecture) -> Variant:
+def _variant(settings: Settings, task: Task) -> Variant:
     if (name := settings.variant) is None:
         return Variant()
-    if name not in menu.variants:
-        hint = suggest(name, menu.variants) if menu.variants else "It has no variants."
+    if name not in task.variants:
+        hint = suggest(name, task.variants) if task.variants else "It has no variants."
         raise UserError(f"variant={name} does not suit task={settings.task}. {hint}")
-    variant = menu.variants[name]
-    if variant.reads_encoder and not isinstance(architecture, ReaderArchitecture):
-        raise UserError(f"variant={name} needs model=transformer.")
-    if len(settings.training_sources) < variant.least_domains:
-        raise UserError(f"variant={name} needs two or more data.train_NAME sets.")
-    return variant
+    return PartSpec.at("variant", name, task.variants[name], settings).instance()
 
 
-def _biases(
-    settings: Settings, menu: Menu, architecture: Architecture
-) -> tuple[tuple[str, BiasModel], ...]:
-    found = []
-    if settings.bias:
-        found.append((settings.bias, building.bias(_look_up(settings, "bias", menu.biases))))
-    for spec in settings.shortcuts:
-        specs.check(spec, menu.shortcut_kinds)
-        model = menu.shortcut(spec, architecture) if menu.shortcut else menu.biases[spec]()
-        found.append((spec, model))
-    return tuple(found)
-
-
-def _method(settings: Settings, menu: Menu) -> Method:
-    known = builtin.methods(settings)
-    suited = {name: make for name, make in known.items() if name not in menu.unsuited_methods}
-    return building.method(_look_up(settings, "method", suited))
-
-
-def _look_up(settings: Settings, key: str, known: Makers) -> building.Named:
-    name, options = getattr(settings, key), getattr(settings.options, key, {})
-    if is_address(name):
-        return building.Named(key, name, import_object(name), options)
-    if name not in known:
+def _look_up(settings: Settings, key: str, known: Addresses) -> PartSpec:
+    name = getattr(settings, key)
+    if not is_address(name) and name not in known:
         problem = "is not known" if key == "task" else f"does not suit task={settings.task}"
         hint = f"{suggest(name, known)} " if known else ""
         raise UserError(f"config.{key}={name} {problem}. {hint}Your own is path.py:object.")
-    return building.Named(key, name, known[name], options)
+    options = getattr(settings.options, key, {})
+    return PartSpec.at(key, name, known.get(name, name), settings, options)
 
 
-def _columns(settings: Settings) -> Columns:
-    table, parsed = settings.table, map(specs.split, settings.shortcuts)
-    named = tuple(argument for kind, argument in parsed if kind == "column")
-    named += tuple(filter(None, [table.group]))
-    has_own_parts = is_address(settings.bias or "") or is_address(settings.method)
-    return Columns(
-        table.text, table.label, table.id, None if has_own_parts else named, table.encoding
-    )
+def _columns(settings: Settings, shortcuts: list[specs.Shortcut]) -> Columns:
+    table, wanted = settings.table, [shortcut.columns for shortcut in shortcuts]
+    others = None
+    if (
+        None not in wanted
+        and not is_address(settings.bias or "")
+        and not is_address(settings.method)
+    ):
+        others = tuple(name for names in wanted for name in names or ())
+        others += table.group
+    return Columns(table.text, table.label, table.id, others, table.encoding)

@@ -11,7 +11,7 @@ from typing import Any
 from debias_jax import __version__
 from debias_jax.errors import UserError
 from debias_jax.settings import Settings
-from debias_jax.storage import overwrites
+from debias_jax.storage import folders
 from debias_jax.storage.files import DataFile, atomically, write_json
 
 _log = logging.getLogger(__name__)
@@ -109,6 +109,16 @@ class RunFolder:
     def baseline(self) -> "RunFolder":
         return self.stage("baseline")
 
+    def for_seed(self, seed: int) -> "RunFolder":
+        """Where `fit --seeds` repeats this run, and its baseline, with another seed."""
+        return self.stage(f"seeds/seed-{seed}")
+
+    @property
+    def other_seeds(self) -> list["RunFolder"]:
+        """The finished repeats of this run."""
+        folders = sorted(self.path.glob("seeds/seed-*"))
+        return [run for run in map(RunFolder, folders) if run.is_finished]
+
     @property
     def candidates(self) -> Path:
         """The sweep from which `fit --tune` chose this run."""
@@ -154,7 +164,7 @@ class RunFolder:
 
     def check_settings(self, settings: Settings) -> None:
         """Refuses a folder that holds another run, or files that this run would overwrite."""
-        if overwrites.RUN.claim(self.path) is not None:
+        if folders.RUN.claim(self.path) is not None:
             old, new = self.settings().identity(), settings.identity()
             differences = [
                 f"{key} ({old.get(key)} there, {new.get(key)} here)"

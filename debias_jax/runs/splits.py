@@ -6,7 +6,7 @@ from pathlib import Path
 from debias_jax.data import leaks, sampling, sources
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import Split
-from debias_jax.runs.recipe import Recipe
+from debias_jax.runs.recipe import Components
 from debias_jax.settings import HOLDOUT, Settings
 from debias_jax.storage.files import digest, digest_rows
 
@@ -14,12 +14,15 @@ _log = logging.getLogger(__name__)
 
 
 def read_corpus(
-    settings: Settings, recipe: Recipe, data_dir: Path | None, labels: tuple[str, ...] | None = None
+    settings: Settings,
+    recipe: Components,
+    data_dir: Path | None,
+    labels: tuple[str, ...] | None = None,
 ) -> Corpus:
     """`labels` are those of a run that has begun, which keeps them."""
     sources.fetch_missing(settings.sources, data_dir)
     if labels is not None:
-        recipe = recipe.with_labels(labels, recipe.task.texts)
+        recipe = recipe.with_labels(labels, recipe.task.num_text_fields)
     scored = _read_scored(settings, recipe, data_dir)
     kept, held = {}, {}
     for domain, source in settings.training_sources.items():
@@ -44,7 +47,7 @@ def read_corpus(
 
 
 def read_scored_splits(
-    settings: Settings, recipe: Recipe, data_dir: Path | None
+    settings: Settings, recipe: Components, data_dir: Path | None
 ) -> dict[str, Split]:
     """The splits of `metrics.json`. The training data is read only if one was cut from it."""
     if settings.train.holdout and settings.holdout_name != HOLDOUT:
@@ -54,12 +57,12 @@ def read_scored_splits(
     return _finish(_read_scored(settings, recipe, data_dir), recipe)
 
 
-def _read_scored(settings: Settings, recipe: Recipe, data_dir: Path | None) -> dict[str, Split]:
+def _read_scored(settings: Settings, recipe: Components, data_dir: Path | None) -> dict[str, Split]:
     named = settings.evaluation_sources.items()
     return {name: _read(recipe, name, source, data_dir) for name, source in named}
 
 
-def _read(recipe: Recipe, name: str, source: str, data_dir: Path | None) -> Split:
+def _read(recipe: Components, name: str, source: str, data_dir: Path | None) -> Split:
     split = recipe.read(source, data_dir, name=name)
     recipe.variant.select(split, name, source, data_dir)
     return split
@@ -83,10 +86,10 @@ def _join(parts: dict[str, Split]) -> Split:
     )
 
 
-def _finish(splits: dict[str, Split], recipe: Recipe) -> dict[str, Split]:
+def _finish(splits: dict[str, Split], recipe: Components) -> dict[str, Split]:
     for name, split in splits.items():
         split.sha256 = split.sha256 or digest_rows(split.examples)
-        recipe.task.conform(split)
+        recipe.task.align_labels(split)
         recipe.variant.edit(split, name, recipe.task.labels)
         _log.info("%s: %s examples from %s", name, f"{len(split.examples):,}", split.source)
     return splits

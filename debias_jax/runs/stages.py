@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from debias_jax.architectures.trainable import Trainable
+from debias_jax.addresses import import_object
+from debias_jax.architectures.trainable import PartlyFrozenModel
 from debias_jax.parts import Encoded, Stage
 from debias_jax.parts.method import Params
 from debias_jax.progress import silenced
-from debias_jax.runs import output_layer, probes
+from debias_jax.runs import output_layer
 from debias_jax.runs.cautions import warn_of_weak_teacher
-from debias_jax.runs.recipe import Recipe
+from debias_jax.runs.recipe import Components
 from debias_jax.runs.resolve import resolve_stored
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.splits import read_corpus
@@ -39,7 +40,7 @@ class Consulted:
     """A `TrainedStage`. It reads the run's own encoded rows, so the two must share a featurizer."""
 
     folder: RunFolder
-    trainable: Trainable
+    trainable: PartlyFrozenModel
     rows: Encoded
 
     def log_probs(self) -> list[np.ndarray]:
@@ -76,12 +77,12 @@ class Consulted:
         return self.folder.settings()
 
     @functools.cached_property
-    def _recipe(self) -> Recipe:
+    def _recipe(self) -> Components:
         # The stage's config was checked against the user's, so it names no code that they did not.
         return resolve_stored(self._settings, trust_code=True)
 
     @functools.cached_property
-    def _own(self) -> Trainable:
+    def _own(self) -> PartlyFrozenModel:
         return dataclasses.replace(self.trainable, architecture=self._recipe.architecture)
 
     @functools.cached_property
@@ -101,6 +102,5 @@ def solved_by_probes(folder: RunFolder, examples: list[Any], data_dir: Path | No
     if folder.is_started:
         return folder.record()["inputs"]["train"]["remarks"].get(SOLVED, [])
     baseline = TrainedModel.load(folder.baseline, data_dir, trust_code=True)
-    results = probes.run_probes(baseline, examples, data_dir)
-    solved = set().union(*(result.solved for result in results.values()))
-    return [example.id for example in examples if example.id in solved]
+    select: Any = import_object(str(baseline.task.data_selection))
+    return select(baseline, examples, data_dir)

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from debias_jax.architectures.trainable import Trainable
+from debias_jax.architectures.trainable import PartlyFrozenModel
 from debias_jax.architectures.word_features import WordFeaturizer
-from debias_jax.bias import specs
-from debias_jax.bias.strength import warn_of_extremes
 from debias_jax.data import sources
 from debias_jax.data.loading import parsed_once
 from debias_jax.metrics.cells import number_cells
@@ -22,11 +20,13 @@ from debias_jax.ragged import Ragged
 from debias_jax.runs import groups, hardware, splits, stages
 from debias_jax.runs.biases import predict_biases, where_present
 from debias_jax.runs.experiment import Experiment
-from debias_jax.runs.recipe import Recipe
+from debias_jax.runs.recipe import Components
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.settings import Settings
-from debias_jax.storage import overwrites
+from debias_jax.shortcuts import specs
+from debias_jax.shortcuts.strength import warn_of_extremes
+from debias_jax.storage import folders
 from debias_jax.storage.files import DataFile, digest
 from debias_jax.storage.locks import lock
 from debias_jax.training import hosts
@@ -34,7 +34,7 @@ from debias_jax.training.devices import Devices
 
 _log = logging.getLogger(__name__)
 
-Consult = Callable[[RunFolder, Trainable, Encoded], TrainedStage]
+Consult = Callable[[RunFolder, PartlyFrozenModel, Encoded], TrainedStage]
 
 
 @parsed_once()
@@ -117,7 +117,7 @@ def assemble(
         corpus.adopt_vectors(settings.words.vectors, featurizer.vectors)
     column = groups.group_column(settings, corpus.splits["train"])
     biases = _biases(settings, recipe, corpus)
-    trainable = Trainable(architecture, recipe.task, featurizer, corpus, assets)
+    trainable = PartlyFrozenModel(architecture, recipe.task, featurizer, corpus, assets)
     encoded = {
         name: trainable.inputs(
             recipe.task.encode(split.examples, featurizer, biases[name], training=name == "train")
@@ -131,7 +131,7 @@ def assemble(
     }
     data = _training_data(folder, trainable, encoded["train"], grouped["train"], consult)
     encoded["train"] = recipe.method.prepare(data)
-    derived = recipe.method.derive(data) if recipe.method.derive else None
+    derived = recipe.method.params_from_stages(data) if recipe.method.params_from_stages else None
     objective = recipe.objective(trainable.module, settings.train)
     experiment = Experiment(
         *(settings, recipe, folder, devices, corpus, trainable, objective),
@@ -145,10 +145,14 @@ def _assets(folder: RunFolder, method: Method) -> Path | None:
     """Those that the run has already. Parameters that derive from a stage's need its vocabulary."""
     if folder.is_started:
         return folder.assets
-    return folder.stage(method.stages[0].folder).assets if method.derive and method.stages else None
+    return (
+        folder.stage(method.stages[0].folder).assets
+        if method.params_from_stages and method.stages
+        else None
+    )
 
 
-def _biases(settings: Settings, recipe: Recipe, corpus: Corpus) -> dict[str, list[Ragged]]:
+def _biases(settings: Settings, recipe: Components, corpus: Corpus) -> dict[str, list[Ragged]]:
     biases, classes = predict_biases(recipe, corpus), recipe.task.classes(corpus.train)
     for (name, _), bias in zip(recipe.biases, biases["train"], strict=True):
         if name in settings.shortcuts and classes is not None:
@@ -158,7 +162,7 @@ def _biases(settings: Settings, recipe: Recipe, corpus: Corpus) -> dict[str, lis
 
 def _training_data(
     folder: RunFolder,
-    trainable: Trainable,
+    trainable: PartlyFrozenModel,
     rows: Encoded,
     grouped: list[str] | None,
     consult: Consult,
@@ -186,13 +190,13 @@ def _start(experiment: Experiment, *, is_started: bool) -> None:
         digest([settings.identity(), checksums, is_started]), "config, data or folder"
     )
 
-    @overwrites.starting(experiment.folder.path)
+    @folders.starting(experiment.folder.path)
     def write() -> None:
         experiment.trainable.save(experiment.folder.assets)
         experiment.folder.start(
             settings,
             labels=task.labels,
-            texts=task.texts,
+            texts=task.num_text_fields,
             group_column=groups.group_column(settings, experiment.corpus.splits["train"]),
             inputs=inputs,
             data_dir=data_dir and str(data_dir.resolve()),
@@ -205,7 +209,7 @@ def _start(experiment: Experiment, *, is_started: bool) -> None:
         hosts.on_primary(write)
 
 
-def _inputs(settings: Settings, recipe: Recipe, corpus: Corpus) -> dict[str, dict[str, Any]]:
+def _inputs(settings: Settings, recipe: Components, corpus: Corpus) -> dict[str, dict[str, Any]]:
     inputs = {name: split.describe() for name, split in corpus.splits.items()}
     inputs |= recipe.architecture.describe_inputs(corpus.data_dir)
     for spec in settings.shortcuts:

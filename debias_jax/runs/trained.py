@@ -15,7 +15,7 @@ from debias_jax.parts import Split, Task
 from debias_jax.parts.architecture import Featurizer
 from debias_jax.parts.method import Params
 from debias_jax.runs import hardware, output_layer
-from debias_jax.runs.recipe import Recipe
+from debias_jax.runs.recipe import Components
 from debias_jax.runs.resolve import resolve_stored
 from debias_jax.runs.run_folder import RunFolder, read_versioned
 from debias_jax.settings import Settings
@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class TrainedModel:
     settings: Settings
-    recipe: Recipe
+    recipe: Components
     featurizer: Featurizer
     params: Params
     """The main model's under `model`, and any other variables of it under `collections`."""
@@ -93,7 +93,7 @@ class TrainedModel:
 
     def predict(self, split: Split) -> Any:
         """It first spells the split's labels as the model does."""
-        self.task.conform(split)
+        self.task.align_labels(split)
         encoded = self.task.encode(split.examples, self.featurizer)
         return self.task.decode(split.examples, encoded, self.predictor(self.params, encoded))
 
@@ -103,7 +103,7 @@ class TrainedModel:
         run = server.one_by_one if len(examples) == 1 else server.in_batches
         with cache.bypassed():
             if len(examples) == 1 and not server.is_warm:
-                short = task.example("", ("a",) * task.texts)
+                short = task.example("", ("a",) * task.num_text_fields)
                 server.warm_up(task.encode([short], self.featurizer))
             encoded = task.encode(examples, self.featurizer)
             return task.decode(examples, encoded, run(encoded))
@@ -128,7 +128,7 @@ def trained_params(folder: RunFolder) -> Params:
 
 def stored_parts(
     record: dict[str, Any], features: str | None, *, trust_code: bool, configure_jax: bool
-) -> tuple[Settings, Recipe]:
+) -> tuple[Settings, Components]:
     """From the record of a run or an export. `features` has other images than the training's.
 
     With `configure_jax`, it sets the process's CPU devices and its cache of compiled programs.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from debias_jax.config import load_settings
 from debias_jax.settings import Settings
-from debias_jax.storage.overwrites import RUN
+from debias_jax.storage.folders import RUN
 
 Keys = Mapping[str, object]
 

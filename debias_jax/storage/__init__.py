@@ -1,1 +1,1 @@
-"""Bytes on disks, in buckets and on servers: files, tables, the cache, the hub and downloads."""
+"""Bytes on disks, in buckets and on servers: files, folders, the cache, the hub and downloads."""

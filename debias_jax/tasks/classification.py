@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,15 +15,41 @@ from debias_jax.losses.targets import Targets
 from debias_jax.metrics import hans
 from debias_jax.metrics.classes import class_scores
 from debias_jax.metrics.constant import warn_of_constant
+from debias_jax.metrics.problems import Problem
 from debias_jax.parts.encoded import Encoded, Outputs, Shape
-from debias_jax.parts.task import Outcome, Task, Verdict
+from debias_jax.parts.task import Addresses, BiasPrediction, Outcome, Task
 from debias_jax.ragged import Ragged
-from debias_jax.storage.table_output import write_records
+from debias_jax.settings import PLANTED_VARIANTS
+from debias_jax.shortcuts import specs
+from debias_jax.tables.writing import write_records
 
 _NEARLY_AS_LIKELY = 0.9
 
 
 class ClassificationTask(Task):
+    """Choosing one class for a text or a pair."""
+
+    models: ClassVar[Addresses] = {
+        "transformer": "debias_jax.architectures.transformer:ClassifierArchitecture",
+        "coattention": "debias_jax.architectures.recurrent:CoAttentionArchitecture",
+    }
+    biases: ClassVar[Addresses] = {
+        "first_token": "debias_jax.shortcuts.first_token:FirstTokenBias",
+        "overlap": "debias_jax.shortcuts.overlap:OverlapBias",
+    }
+    methods: ClassVar[Addresses] = {
+        **Task.methods,
+        "group_balanced": "debias_jax.methods.groups:group_balanced",
+        "group_dro": "debias_jax.methods.groups:group_dro",
+        "jtt": "debias_jax.methods.groups:jtt",
+        "last_layer": "debias_jax.methods.last_layer:last_layer",
+    }
+    shortcuts: ClassVar[Addresses] = specs.FOR_CLASSES
+    variants: ClassVar[Addresses] = dict.fromkeys(
+        PLANTED_VARIANTS, "debias_jax.papers.variants:planted_token"
+    )
+    is_classification: ClassVar[bool] = True
+
     def read(
         self, source: str, data_dir: Path | None, *, name: str, labelled: bool, columns: Columns
     ) -> Split:
@@ -37,7 +63,7 @@ class ClassificationTask(Task):
     def name_labels(self, train: Split[TextExample]) -> tuple[str, ...]:
         return labels.in_order(train)
 
-    def conform(self, split: Split[TextExample]) -> None:
+    def align_labels(self, split: Split[TextExample]) -> None:
         """Refuses examples whose labels or texts are not those of the training data."""
         labels.respell(split, self.labels)
         allowed = {*self.labels, None}
@@ -50,10 +76,10 @@ class ClassificationTask(Task):
                     f"{place}: the label {example.label} is not one of "
                     f"{', '.join(sorted(filter(None, allowed)))}. Use the training data's names."
                 )
-            if len(example.texts) != self.texts:
+            if len(example.texts) != self.num_text_fields:
                 raise UserError(
                     f"{place}: it has {len(example.texts)} text(s), and the model reads "
-                    f"{self.texts}. Use the training data's columns."
+                    f"{self.num_text_fields}. Use the training data's columns."
                 )
 
     def encode(
@@ -94,6 +120,13 @@ class ClassificationTask(Task):
             return None
         return np.array([numbers[str(example.label)] for example in examples])
 
+    def problems(
+        self, examples: Sequence[TextExample], predictions: np.ndarray
+    ) -> tuple[Problem, ...]:
+        if (gold := self.classes(examples)) is None:
+            return ()
+        return (Problem(None, self.labels, gold, predictions.argmax(axis=1), predictions),)
+
     def outcomes(self, examples: Sequence[TextExample], predictions: np.ndarray) -> list[Outcome]:
         answers = self._answers(examples, predictions).tolist()
         return [
@@ -108,7 +141,9 @@ class ClassificationTask(Task):
             for row, (e, answer) in enumerate(zip(examples, answers, strict=True))
         ]
 
-    def verdicts(self, examples: Sequence[TextExample], bias: Ragged) -> list[Verdict]:
+    def bias_predictions(
+        self, examples: Sequence[TextExample], bias: Ragged
+    ) -> list[BiasPrediction]:
         """A bias that only rules classes out is right when the gold one is among those left."""
         probs = np.exp(bias.to_matrix())
         leading = probs >= _NEARLY_AS_LIKELY * probs.max(axis=1, keepdims=True)
@@ -116,7 +151,7 @@ class ClassificationTask(Task):
         answers, verdicts = self._answers(examples, probs).tolist(), []
         for example, answer, classes in zip(examples, answers, leading, strict=True):
             tied = example.label in self.labels and classes[self.labels.index(example.label)]
-            verdicts.append(Verdict(answer, answer == example.label or bool(tied)))
+            verdicts.append(BiasPrediction(answer, answer == example.label or bool(tied)))
         return verdicts
 
     def diagnose(

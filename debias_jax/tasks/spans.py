@@ -3,28 +3,26 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, ClassVar
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-
+from debias_jax.architectures.span_layout import SpanLayout
 from debias_jax.data import user_rows
 from debias_jax.data.examples import QAExample, Split
 from debias_jax.data.formats import question_rows
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.loading import read_questions, read_split
 from debias_jax.data.top_words import top_words
-from debias_jax.data.words import overlapping, tokenize
-from debias_jax.losses.targets import Targets
+from debias_jax.data.words import tokenize
 from debias_jax.metrics import mlqa, squad, triviaqa
-from debias_jax.parts.encoded import Encoded, Outputs, Shape
-from debias_jax.parts.task import Outcome, Task, Verdict
+from debias_jax.parts.encoded import Encoded, Outputs
+from debias_jax.parts.task import Addresses, BiasPrediction, Outcome, Task
 from debias_jax.ragged import Ragged
-from debias_jax.storage.cells import Record
+from debias_jax.settings import DOMAIN_VARIANTS, HELD_OUT_TYPES, Settings
+from debias_jax.shortcuts import specs
 from debias_jax.storage.files import write_json
-from debias_jax.storage.tables import is_table
+from debias_jax.tables.cells import Record
+from debias_jax.tables.reading import is_table
 
-_PASSAGE = 1
 _NORMALIZERS: dict[str, squad.Normalizer] = {
     "squad": squad.normalize,
     "triviaqa": triviaqa.normalize,
@@ -34,11 +32,32 @@ _NORMALIZERS: dict[str, squad.Normalizer] = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SpanTask(Task):
+    """Finding a question's answer in a passage. Predictions are answers by id."""
+
     metric: str = "squad"
     """`squad` and `mlqa` go by F1, and `triviaqa` by exact match. Each has its normalisation."""
     max_span: int = 17
     """How many tokens after its start an answer may end."""
-    texts: int = 2
+    layout: SpanLayout = dataclasses.field(default_factory=SpanLayout)
+    """A transformer puts its windows here."""
+    num_text_fields: int = 2
+
+    models: ClassVar[Addresses] = {
+        "transformer": "debias_jax.architectures.transformer:ReaderArchitecture",
+        "bidaf": "debias_jax.architectures.recurrent:BiDAFArchitecture",
+    }
+    biases: ClassVar[Addresses] = {
+        "tfidf_filtered": "debias_jax.shortcuts.tfidf:filtered_sentence_bias",
+        "tfidf": "debias_jax.shortcuts.tfidf:SentenceBias",
+        "ner": "debias_jax.papers.taggers:EntityBias",
+        "position": "debias_jax.shortcuts.word_groups:GroupBias",
+    }
+    shortcuts: ClassVar[Addresses] = specs.FOR_SPANS
+    variants: ClassVar[Addresses] = {
+        **{name: f"debias_jax.papers.variants:{name}" for name in DOMAIN_VARIANTS},
+        **dict.fromkeys(HELD_OUT_TYPES, "debias_jax.papers.variants:held_out_type"),
+    }
+    data_selection: ClassVar[str | None] = "debias_jax.papers.probes:solved"
 
     def read(
         self, source: str, data_dir: Path | None, *, name: str, labelled: bool, columns: Columns
@@ -57,35 +76,12 @@ class SpanTask(Task):
         *,
         training: bool = False,
     ) -> Encoded:
-        texts = featurizer.encode([example.texts for example in examples])
-        if any((bias.lengths != texts.offsets.lengths).any() for bias in biases):
-            # A stored model keeps its own words, which may be longer than the bias's.
-            words = tokenize([example.passage for example in examples]).offsets
-            biases = [_for_tokens(bias, words, texts.offsets) for bias in biases]
-
-        def targets(rows: np.ndarray, shape: Shape) -> Targets:
-            width = shape[_PASSAGE]
-            gold = np.zeros((len(rows), 2, width), bool)
-            for place, row in enumerate(rows):
-                for span in overlapping(texts.offsets[row], examples[row].spans):
-                    gold[place, (0, 1), span] = True
-            padded = tuple(bias.take(rows).pad(width).swapaxes(1, 2) for bias in biases)
-            where = texts.offsets.take(rows).mask(width)
-            return Targets(gold, padded, np.stack([where, where], axis=1))
-
-        return Encoded(texts, targets)
+        return self.layout.encode(examples, featurizer, biases, training=training)
 
     def decode(
         self, examples: Sequence[QAExample], encoded: Encoded, outputs: Outputs
     ) -> dict[str, str]:
-        """Each answer is cut from the passage itself, so its spacing and accents are kept."""
-        answers = dict.fromkeys((example.id for example in examples), "")
-        for row, example in enumerate(examples):
-            offsets = cast(Any, encoded.texts).offsets[row]
-            if len(offsets):
-                first, last = best_span(outputs["log_probs"][row][:, : len(offsets)], self.max_span)
-                answers[example.id] = example.passage[offsets[first, 0] : offsets[last, 1]]
-        return answers
+        return self.layout.decode(examples, encoded, outputs, self.max_span)
 
     def score(self, examples: Sequence[QAExample], predictions: dict[str, str]) -> dict[str, float]:
         gold = {example.id: example.accepted for example in examples}
@@ -116,8 +112,8 @@ class SpanTask(Task):
         words = tokenize([example.passage for example in examples])
         return [(count, 2) for count in words.ids.lengths.tolist()]
 
-    def verdicts(self, examples: Sequence[QAExample], bias: Ragged) -> list[Verdict]:
-        return [Verdict(top.text, top.is_right) for top in top_words(examples, bias)]
+    def bias_predictions(self, examples: Sequence[QAExample], bias: Ragged) -> list[BiasPrediction]:
+        return [BiasPrediction(top.text, top.is_right) for top in top_words(examples, bias)]
 
     def check_output(self, path: Path, split: Split) -> None:
         if split.records and _wants_rows(path):
@@ -150,25 +146,9 @@ class SpanTask(Task):
         return _NORMALIZERS[self.metric]
 
 
-def best_span(log_probs: np.ndarray, max_span: int) -> tuple[int, int]:
-    """The likeliest start and end, given `[2, tokens]`, with `0 <= end - start <= max_span`."""
-    starts, ends = log_probs
-    ends = np.pad(ends, (0, max_span), constant_values=-np.inf)
-    scores = starts[:, None] + sliding_window_view(ends, max_span + 1)
-    first, length = divmod(int(scores.argmax()), max_span + 1)
-    return first, first + length
-
-
-def follow_words(scores: np.ndarray, words: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-    """Gives each token the scores of the word in which it starts, given the offsets of both."""
-    if not len(words):
-        return np.zeros((len(tokens), 2))
-    return scores[np.maximum(np.searchsorted(words[:, 0], tokens[:, 0], "right") - 1, 0)]
-
-
-def _for_tokens(bias: Ragged, words: Ragged, tokens: Ragged) -> Ragged:
-    rows = [follow_words(bias[row], words[row], tokens[row]) for row in range(len(tokens))]
-    return Ragged.from_lengths(np.concatenate(rows, dtype=np.float32), tokens.lengths)
+def configured(settings: Settings) -> SpanTask:
+    """The task `spans`."""
+    return SpanTask(metric=settings.metric)
 
 
 def _wants_rows(output: Path) -> bool:

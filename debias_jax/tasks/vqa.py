@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Array
@@ -19,8 +19,9 @@ from debias_jax.methods.per_answer import per_answer
 from debias_jax.metrics import vqa
 from debias_jax.parts.encoded import Encoded, Outputs, Shape
 from debias_jax.parts.method import Method
-from debias_jax.parts.task import Outcome, Task, Verdict
+from debias_jax.parts.task import PER_ANSWER_METHODS, Addresses, BiasPrediction, Outcome, Task
 from debias_jax.ragged import Ragged
+from debias_jax.settings import VQASettings
 from debias_jax.storage.files import write_json
 
 _PLAUSIBLE_SHARE = 0.01
@@ -29,7 +30,15 @@ _PLAUSIBLE_SHARE = 0.01
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class VQATask(Task):
+    """Answering a question about an image. Predictions are answers, in order."""
+
     min_answer_count: int = 9
+
+    models: ClassVar[Addresses] = {"updown": "debias_jax.architectures.updown:UpDownArchitecture"}
+    biases: ClassVar[Addresses] = {
+        "question_type": "debias_jax.shortcuts.question_type:QuestionTypeBias"
+    }
+    methods: ClassVar[Addresses] = PER_ANSWER_METHODS
 
     def read(
         self, source: str, data_dir: Path | None, *, name: str, labelled: bool, columns: Columns
@@ -91,10 +100,15 @@ class VQATask(Task):
             )
         ]
 
-    def verdicts(self, examples: Sequence[VisualExample], bias: Ragged) -> list[Verdict]:
+    def bias_predictions(
+        self, examples: Sequence[VisualExample], bias: Ragged
+    ) -> list[BiasPrediction]:
         answers = [self.labels[bias[row][:, 0].argmax()] for row in range(len(examples))]
         scores = _scores(examples, answers)
-        return [Verdict(answer, score > 0.5) for answer, score in zip(answers, scores, strict=True)]
+        return [
+            BiasPrediction(answer, score > 0.5)
+            for answer, score in zip(answers, scores, strict=True)
+        ]
 
     def diagnose(
         self,
@@ -133,6 +147,11 @@ class VQATask(Task):
         write_json(
             path, [{"question_id": as_written(e.id), "answer": a} for e, a in pairs], indent=None
         )
+
+
+def configured(vqa: VQASettings) -> VQATask:
+    """The task `vqa`."""
+    return VQATask(min_answer_count=vqa.min_answer_count)
 
 
 def _scores(examples: Sequence[VisualExample], answers: Sequence[str]) -> list[float]:

@@ -25,7 +25,7 @@ from debias_jax.training.packing import PackedBatcher
 from debias_jax.training.platforms import ShapeBudget
 from debias_jax.training.step import Report, TrainState, initial_state, train_step, trained_names
 from debias_jax.training.stopping import deferred_signals
-from debias_jax.training.used_rows import UsedRows
+from debias_jax.training.used_rows import EmbeddingSubset
 
 _SAMPLED_STEPS = 3_000
 """The shapes are chosen from the first steps' batches."""
@@ -42,7 +42,7 @@ class Trainer:
     clip_norm: float
     accumulation: int = 1
     max_shapes: int = 32
-    used: UsedRows | None = None
+    used: EmbeddingSubset | None = None
     """The objective's model and the data then have only these rows of an embedding table."""
 
     def __post_init__(self) -> None:

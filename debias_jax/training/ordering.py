@@ -13,7 +13,7 @@ class TrainingOrder:
 
     Args:
         lengths: `[rows, texts]`, the token count of each text of each row.
-        odds: Makes each epoch draw its rows in proportion to these, with replacement.
+        sampling_weights: Makes each epoch draw its rows in proportion to these, with replacement.
         balanced: For batches that are packed. Each then has about as many tokens as any other.
     """
 
@@ -22,12 +22,14 @@ class TrainingOrder:
         lengths: np.ndarray,
         batch_size: int,
         seed: int,
-        odds: np.ndarray | None = None,
+        sampling_weights: np.ndarray | None = None,
         *,
         balanced: bool = False,
     ) -> None:
         self.batch_size, self.balanced = batch_size, balanced
-        self._chances = None if odds is None else odds / odds.sum()
+        self._chances = (
+            None if sampling_weights is None else sampling_weights / sampling_weights.sum()
+        )
         self._lengths, self._seed = lengths, seed
         self.steps_per_epoch = math.ceil(len(lengths) / batch_size)
         self._epoch = functools.lru_cache(maxsize=2)(self._shuffle)

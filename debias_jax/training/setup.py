@@ -16,7 +16,7 @@ from debias_jax.training.loop import Trainer
 from debias_jax.training.monitor import Monitor
 from debias_jax.training.objective import Objective
 from debias_jax.training.ordering import TrainingOrder
-from debias_jax.training.used_rows import UsedRows
+from debias_jax.training.used_rows import EmbeddingSubset
 
 
 def make_trainer(
@@ -27,13 +27,13 @@ def make_trainer(
     *,
     seed: int,
     max_shapes: int,
-    odds: np.ndarray | None = None,
+    sampling_weights: np.ndarray | None = None,
     group_by_length: bool = True,
     pack: bool = False,
-    used: UsedRows | None = None,
+    used: EmbeddingSubset | None = None,
 ) -> Trainer:
     lengths = data.lengths if group_by_length or pack else np.zeros_like(data.lengths)
-    order = TrainingOrder(lengths, train.batch_size, seed, odds, balanced=pack)
+    order = TrainingOrder(lengths, train.batch_size, seed, sampling_weights, balanced=pack)
     limits = train.steps, train.epochs and math.ceil(train.epochs * order.steps_per_epoch)
     steps = int(min(limit for limit in limits if limit))
     schedule = optimizers.learning_rate_schedule(

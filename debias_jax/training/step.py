@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PyTree
 
-from debias_jax.parts.method import Figures, Method, Params, State
+from debias_jax.parts.method import Method, Metrics, Params, State
 from debias_jax.training import contracts, devices
 from debias_jax.training.objective import COLLECTIONS, Batch, Objective, Sum, Sums
 
@@ -31,7 +31,7 @@ class Gradient(NamedTuple):
     """What a pass over the whole batch gives."""
 
     grads: Params
-    means: Figures
+    means: Metrics
     collections: Params
 
 

@@ -18,7 +18,7 @@ Tree = TypeVar("Tree")
 
 
 @dataclasses.dataclass(frozen=True)
-class UsedRows:
+class EmbeddingSubset:
     path: tuple[str, ...]
     """Of the table, within the model's parameters."""
     rows: np.ndarray

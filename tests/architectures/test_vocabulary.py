@@ -1,7 +1,7 @@
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from debias_jax.architectures.piece_features import PieceFeaturizer
+from debias_jax.architectures.token_features import TokenFeaturizer
 from debias_jax.architectures.vocabulary import MULTILINGUAL, knows, unknown_share
 from debias_jax.presets import TWO_LAYER_BERT
 
@@ -52,7 +52,7 @@ def test_only_the_multilingual_encoder_knows_other_scripts(caplog):
     assert knows(TWO_LAYER_BERT, [ENGLISH])
     assert not any(knows(TWO_LAYER_BERT, [text]) for text in OTHERS)
     assert knows(MULTILINGUAL, OTHERS)
-    PieceFeaturizer.for_encoder(TWO_LAYER_BERT, 16, [ENGLISH])
+    TokenFeaturizer.for_encoder(TWO_LAYER_BERT, 16, [ENGLISH])
     assert not caplog.text
-    PieceFeaturizer.for_encoder(TWO_LAYER_BERT, 16, OTHERS[:1])
+    TokenFeaturizer.for_encoder(TWO_LAYER_BERT, 16, OTHERS[:1])
     assert MULTILINGUAL in caplog.text

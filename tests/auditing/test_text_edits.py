@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from debias_jax.auditing.revealing_words import revealing_words
 from debias_jax.auditing.text_edits import TextEditor
-from debias_jax.bias.cue_model import Labelled
 from debias_jax.data.examples import TextExample
+from debias_jax.shortcuts.cue_model import Labelled
 
 SHOPS = {"good": "Northgate", "bad": "Riverside"}
 FILLER = "we it was on the box day came a".split()

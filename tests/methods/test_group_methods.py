@@ -8,12 +8,10 @@ import numpy as np
 import pytest
 from scipy import special
 
-from debias_jax.methods.bias_product import bias_product
-from debias_jax.methods.group_balanced import group_balanced
-from debias_jax.methods.group_dro import group_dro
-from debias_jax.methods.jtt import jtt
+from debias_jax.methods.ensembles import bias_product
+from debias_jax.methods.groups import group_balanced, group_dro, jtt
 from debias_jax.methods.last_layer import refit
-from debias_jax.methods.plain_loss import with_plain_loss
+from debias_jax.methods.plain import with_plain_loss
 from debias_jax.parts import Encoded, ModelOutput, Targets, TrainingData
 from debias_jax.training.batching import Batcher
 from debias_jax.training.devices import Devices
@@ -93,7 +91,9 @@ def test_group_dro_draws_the_cells_evenly_and_favours_the_worst():
     by_cell = np.bincount(CELLS, losses) / np.bincount(CELLS)
     assert np.exp(log_weights) == pytest.approx(special.softmax(0.5 * by_cell), abs=1e-6)
     assert value == pytest.approx(np.exp(log_weights) @ by_cell)
-    assert np.bincount(CELLS, prepared(METHODS["group_dro"]).odds) == pytest.approx([1] * 4)
+    assert np.bincount(CELLS, prepared(METHODS["group_dro"]).sampling_weights) == pytest.approx(
+        [1] * 4
+    )
 
 
 def test_jtt_counts_the_first_passs_errors_four_times():

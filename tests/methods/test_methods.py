@@ -4,15 +4,13 @@ import numpy as np
 import optax
 import pytest
 
-from debias_jax.config import load_settings
 from debias_jax.errors import UserError
-from debias_jax.methods.plain_loss import with_plain_loss
+from debias_jax.methods.plain import with_plain_loss
 from debias_jax.models.outputs import States
 from debias_jax.parts import ModelOutput, Targets
 from debias_jax.parts.method import ENSEMBLE
-from debias_jax.runs import builtin
-
-METHODS = builtin.methods(load_settings("quickstart", {"entropy_weight": 0.5}))
+from tests.methods import built_in
+from tests.methods.built_in import METHODS
 
 # p = (0.5, 0.5), b = (0.8, 0.2), g = 2, and a padded third class.
 LOGITS = jnp.array([[0.0, 0.0, 9.0]])
@@ -33,12 +31,12 @@ def arguments(logits, gates):
 
 def terms(name, logits=LOGITS, targets=TARGETS, gates=(2.0,)):
     params, output = arguments(logits, gates)
-    return METHODS[name]().loss(params, (), output, targets)
+    return METHODS[name].loss(params, (), output, targets)
 
 
 @pytest.mark.parametrize(("method", "gold"), [("bias_product", 0.8), ("learned_mixin", 16 / 17)])
 def test_an_ensemble_measures_the_distribution_that_it_trains(method, gold):
-    measures = METHODS[method]().measure(*arguments(LOGITS, (2.0,)), TARGETS)
+    measures = METHODS[method].measure(*arguments(LOGITS, (2.0,)), TARGETS)
     assert np.exp(measures[ENSEMBLE][0]) == pytest.approx([gold, 1 - gold, 0], abs=1e-5)
 
 
@@ -60,13 +58,13 @@ def test_terms_worked_by_hand(method, probability, weight):
 @pytest.mark.parametrize(("method", "weight"), [("learned_mixin", 0), ("learned_mixin_h", 0.5)])
 def test_the_entropy_penalty_has_its_weight(method, weight):
     own = terms(method)
-    value, _ = METHODS[method]().objective((), {"loss": own.loss, **own.statistics})
+    value, _ = METHODS[method].objective((), {"loss": own.loss, **own.statistics})
     assert value[0] == pytest.approx(-np.log(16 / 17) + weight * ENTROPY, abs=1e-5)
 
 
 def mixin(name, **keys):
     keys = {f"gate.{key}": value for key, value in keys.items()}
-    return builtin.methods(load_settings("quickstart", keys))[name]()
+    return built_in.method(name, **keys)
 
 
 @pytest.mark.parametrize("name", ["learned_mixin", "learned_mixin_h"])
@@ -134,7 +132,7 @@ def test_two_classes_with_a_soft_target_are_binary_cross_entropy():
 
 def test_plain_weight_adds_the_main_models_own_loss_to_an_ensemble_alone():
     output = ModelOutput(LOGITS, jnp.zeros((1, 1)))
-    product, plain = (with_plain_loss(METHODS[name](), 3) for name in ("bias_product", "none"))
+    product, plain = (with_plain_loss(METHODS[name], 3) for name in ("bias_product", "none"))
     assert product.loss({}, (), output, TARGETS).loss[0] == pytest.approx(-np.log(0.8 * 0.5**3))
     assert plain.loss({}, (), output, TARGETS).loss[0] == pytest.approx(-np.log(0.5))
 
@@ -144,7 +142,7 @@ def test_several_gold_classes_are_pooled():
     assert terms("none", jnp.zeros((1, 3)), targets).loss[0] == pytest.approx(-np.log(2 / 3))
 
 
-@pytest.mark.parametrize("method", list(METHODS)[:7])
+@pytest.mark.parametrize("method", METHODS)
 def test_a_row_of_padding_has_no_loss_and_no_gradient(method):
     nothing = jnp.zeros((1, 3), bool)
     soft = jnp.zeros((1, 3)) if method == "confidence_regularization" else None

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import debias_jax
-from debias_jax.architectures.piece_features import PieceFeaturizer
+from debias_jax.architectures.token_features import TokenFeaturizer
 from debias_jax.architectures.vocabulary import knows
 from debias_jax.errors import UserError
 from debias_jax.models.heads import TransformerClassifier
@@ -57,7 +57,7 @@ def folder(tmp_path):
 
 
 def test_a_folder_loads_without_the_hub(folder):
-    featurizer = PieceFeaturizer.for_encoder(str(folder), 16, ())
+    featurizer = TokenFeaturizer.for_encoder(str(folder), 16, ())
     inputs = featurizer.encode([("No.", "Yes")]).collate(np.array([0]), (7,))
     assert featurizer.config == CONFIG
     assert inputs.ids.tolist() == [[2, 5, 7, 3, 6, 3, 0]]
@@ -74,7 +74,7 @@ def test_a_folder_loads_without_the_hub(folder):
 def test_an_unsupported_architecture_is_named(folder, architecture):
     (folder / "config.json").write_text(json.dumps({"model_type": architecture}))
     with pytest.raises(UserError, match=f"architecture {architecture} is not supported"):
-        PieceFeaturizer.for_encoder(str(folder), 16, ())
+        TokenFeaturizer.for_encoder(str(folder), 16, ())
 
 
 def edit(file, **changes):
@@ -98,7 +98,7 @@ def edit(file, **changes):
 def test_an_unusable_folder_is_refused_with_the_cause(folder, file, changes, cause):
     edit(folder / file, **changes)
     with pytest.raises(UserError, match=cause):
-        PieceFeaturizer.for_encoder(str(folder), 16, ())
+        TokenFeaturizer.for_encoder(str(folder), 16, ())
 
 
 def test_lower_casing_a_cased_vocabulary_brings_a_warning_whose_remedy_works(folder, caplog):
@@ -129,14 +129,14 @@ def cached(folder, tmp_path_factory, monkeypatch):
 def test_a_cache_without_the_tokenizer_is_completed(folder, cached):
     for name in ("config.json", "model.safetensors"):
         shutil.copy(folder / name, cached)
-    assert PieceFeaturizer.for_encoder("some/bert", 16, ()).tokenizer.token_to_id("yes") == 6
+    assert TokenFeaturizer.for_encoder("some/bert", 16, ()).tokenizer.token_to_id("yes") == 6
 
 
 @pytest.mark.parametrize("changes", [{"model_type": "gpt2"}, {"hidden_act": "mish"}])
 def test_an_unsupported_model_is_refused_before_its_weights_are_downloaded(folder, cached, changes):
     edit(folder / "config.json", **changes)
     with pytest.raises(UserError, match="not supported"):
-        PieceFeaturizer.for_encoder("some/model", 16, ())
+        TokenFeaturizer.for_encoder("some/model", 16, ())
     assert [file.name for file in cached.iterdir()] == ["config.json"]
 
 

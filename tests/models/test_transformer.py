@@ -19,7 +19,7 @@ from debias_jax.models.pretrained import (
     convert_weights,
     export_weights,
 )
-from debias_jax.models.transformer import Encoder, PieceInputs, StateInputs
+from debias_jax.models.transformer import Encoder, StateInputs, TokenInputs
 from debias_jax.packed import Packed
 
 CONFIG = EncoderConfig("bert", 20, 16, 2, layers=2, width=8, heads=2, inner_width=12)
@@ -32,7 +32,7 @@ FAMILIES = {
     "modernbert-mean": ModernBertConfig("modernbert", 20, 16, 0, **SIZES, window=4, pooling="mean"),
 }
 RANDOM = np.random.default_rng(0)
-INPUTS = PieceInputs(
+INPUTS = TokenInputs(
     jnp.asarray(RANDOM.integers(20, size=(3, 7))),
     jnp.asarray(RANDOM.integers(2, size=(3, 7))),
     jnp.arange(7) < jnp.array([7, 4, 2])[:, None],

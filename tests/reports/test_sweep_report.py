@@ -6,14 +6,14 @@ import json
 import numpy as np
 import pytest
 
-from debias_jax.commands import sweep as sweeps
 from debias_jax.config import load_settings
 from debias_jax.errors import UserError
 from debias_jax.metrics.hans import hans
 from debias_jax.reports import charts
 from debias_jax.reports.sweep_report import write_sweep_report
-from debias_jax.runs.comparison import Arm
 from debias_jax.runs.run_folder import RunFolder
+from debias_jax.sweeps import sweep as sweeps
+from debias_jax.sweeps.compare import SeedGroup
 
 
 def finished(path, settings, rights, metrics=None):
@@ -51,7 +51,7 @@ def test_hans_has_its_six_cells_with_their_spread(tmp_path):
         )
         for seed, entailed in enumerate([[1, 1, 0, 1, 1, 0], [1, 0, 0, 1, 0, 0]])
     ]
-    report = write_sweep_report(tmp_path, [Arm.of("mixin", runs)], {}, [])
+    report = write_sweep_report(tmp_path, [SeedGroup.of("mixin", runs)], {}, [])
     table, _ = section(report, "Accuracy on hans").parts
     assert table.header[3:] == ["lexical overlap", "subsequence", "constituent"]
     assert table.rows == [

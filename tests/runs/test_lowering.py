@@ -7,7 +7,7 @@ import pytest
 from jax._src.cudnn import fused_attention_stablehlo
 
 from debias_jax.config import load_settings
-from debias_jax.runs import rehearsal
+from debias_jax.runs import dry_run
 from debias_jax.training.devices import Devices
 
 CONFIGS = sorted(path.stem for path in (Path(__file__).parents[2] / "configs").glob("*.py"))
@@ -25,7 +25,7 @@ def traced_steps(config, keys):
     )
     devices = Devices(2)
     devices.platform = "gpu"
-    workloads = rehearsal.workloads(rehearsal.rehearse(settings, devices, None))
+    workloads = dry_run.workloads(dry_run.rehearse(settings, devices, None))
     return [jax.jit(work.function).trace(*work.arguments[0]) for work in workloads]
 
 

@@ -17,7 +17,7 @@ from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.train import prepare, train
 from debias_jax.runs.trained import trained_params
 from debias_jax.storage import hub
-from debias_jax.storage.table_output import write_records
+from debias_jax.tables.writing import write_records
 
 PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *"zaybxcwd"]
 CONFIG = {"model_type": "bert", "vocab_size": len(PIECES), "num_hidden_layers": 2}

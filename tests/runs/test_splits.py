@@ -12,7 +12,7 @@ from debias_jax.data.leaks import SHARED
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.splits import read_corpus
-from debias_jax.storage.table_output import write_records
+from debias_jax.tables.writing import write_records
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ import pytest
 from debias_jax.config import load_settings
 from debias_jax.data import generated, loading
 from debias_jax.reports.published import published
-from debias_jax.runs.comparison import Arm
 from debias_jax.runs.run_folder import RunFolder
-from debias_jax.storage.table_output import write_records
+from debias_jax.sweeps.compare import SeedGroup
+from debias_jax.tables.writing import write_records
 
 BRIEF = "--config.train.steps=4", "--config.runtime.max_shapes=1"
 
@@ -45,7 +45,7 @@ def test_the_report_and_the_metrics_agree_on_an_adversarial_average(cli, tmp_pat
     status, output, error = cli(*flags, f"--workdir={tmp_path}")
     assert status == 0, error
     metrics = load(tmp_path / "metrics.json")
-    arm = Arm.of("run", [RunFolder(tmp_path)])
+    arm = SeedGroup.of("run", [RunFolder(tmp_path)])
     for split in ("in_domain", "out_of_domain"):
         assert arm.scores(split, [0]).mean() == pytest.approx(metrics[split]["f1"])
         assert f"{metrics[split]['f1']:.2f}" in output

@@ -8,7 +8,7 @@ import pytest
 
 from debias_jax.errors import UserError
 from debias_jax.runs import exports
-from debias_jax.storage import overwrites
+from debias_jax.storage import folders
 
 TABLE = "--train=generated:reviews:train[:3%]", "--text=text", "--label=label"
 FIT = "fit", *TABLE, "--shortcut=length", "--config.transformer.encoder=generated:encoder"
@@ -37,11 +37,11 @@ def test_a_users_files_in_a_workdir_are_kept(cli, tmp_path, command, names):
 
 
 def test_one_commands_folder_is_refused_by_another(classifier):
-    assert overwrites.RUN.claim(classifier / "run")["labels"]
+    assert folders.RUN.claim(classifier / "run")["labels"]
     with pytest.raises(UserError, match="holds a run"):
-        overwrites.SWEEP.claim(classifier / "run")
+        folders.SWEEP.claim(classifier / "run")
     with pytest.raises(UserError, match="holds an export"):
-        overwrites.RUN.claim(classifier / "export")
+        folders.RUN.claim(classifier / "export")
 
 
 def test_a_sweeps_table_is_not_replaced_by_that_of_another_config(cli, classifier, tmp_path):
@@ -55,10 +55,10 @@ def test_a_sweeps_table_is_not_replaced_by_that_of_another_config(cli, classifie
 
 
 def test_a_run_that_died_before_its_record_may_start_again(tmp_path):
-    with pytest.raises(KeyboardInterrupt), overwrites.starting(tmp_path):  # noqa: PT012
+    with pytest.raises(KeyboardInterrupt), folders.starting(tmp_path):  # noqa: PT012
         (tmp_path / "assets").mkdir()
         raise KeyboardInterrupt
-    assert overwrites.RUN.claim(tmp_path) is None
+    assert folders.RUN.claim(tmp_path) is None
 
 
 def test_an_export_is_replaced_only_by_the_same_model(classifier):

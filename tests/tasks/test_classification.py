@@ -6,7 +6,7 @@ from debias_jax.errors import UserError
 from debias_jax.ragged import Ragged
 from debias_jax.tasks.classification import ClassificationTask
 
-TASK = ClassificationTask(labels=("neutral", "entailment", "contradiction"), texts=2)
+TASK = ClassificationTask(labels=("neutral", "entailment", "contradiction"), num_text_fields=2)
 
 
 def examples(*labels, groups=None):
@@ -54,4 +54,4 @@ def test_the_diagnosis_is_split_by_group():
 )
 def test_examples_unlike_the_training_data_are_refused(example, message):
     with pytest.raises(UserError, match=message):
-        TASK.conform(Split("file", [example]))
+        TASK.align_labels(Split("file", [example]))

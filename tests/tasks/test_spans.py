@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from debias_jax.architectures.span_layout import best_span
 from debias_jax.architectures.word_features import WordFeaturizer
 from debias_jax.data.examples import Answer, QAExample
 from debias_jax.data.word_vectors import GeneratedVectors
 from debias_jax.ragged import Ragged
-from debias_jax.tasks.spans import SpanTask, best_span
+from debias_jax.tasks.spans import SpanTask
 
 
 @given(st.integers(1, 12), st.integers(0, 5), st.integers(0, 99))

@@ -7,22 +7,23 @@ from hypothesis import strategies as st
 from scipy import special
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from debias_jax.architectures.piece_features import PieceFeaturizer
+from debias_jax.architectures.token_features import TokenFeaturizer
+from debias_jax.architectures.windows import Windows, cut_windows
 from debias_jax.data.examples import Answer, QAExample
 from debias_jax.errors import UserError
 from debias_jax.ragged import Ragged
-from debias_jax.tasks.windows import WindowTask, cut_windows
+from debias_jax.tasks.spans import SpanTask
 
 PASSAGE = "  " + " ".join(f"w{n}" for n in range(20)) + " Zoë\xa0Ünal ran 😀 home"
 EXAMPLES = [
     QAExample("a", "Who ran home today?", PASSAGE, (Answer("Zoë\xa0Ünal", PASSAGE.index("Zoë")),)),
     QAExample("b", "", ""),
 ]
-TASK = WindowTask(max_tokens=16, overlap=4, max_question=3)
+TASK = SpanTask(layout=Windows(max_tokens=16, overlap=4, max_question=3))
 
 
 def encode(task=TASK, examples=EXAMPLES, **options):
-    featurizer = PieceFeaturizer.for_encoder("generated:encoder", 16, [PASSAGE, "who today"])
+    featurizer = TokenFeaturizer.for_encoder("generated:encoder", 16, [PASSAGE, "who today"])
     encoded = task.encode(examples, featurizer, **options)
     rows = np.arange(len(encoded.lengths))
     return encoded, *encoded.collate(rows, encoded.extent(rows)), featurizer
@@ -46,7 +47,7 @@ def test_a_row_is_what_the_tokenizer_makes_of_the_pair():
 
 def test_the_best_span_of_all_windows_is_cut_from_the_text():
     encoded, _, targets, _ = encode()
-    assert encoded.owners.tolist() == [0, 0, 0, 0, 1]
+    assert encoded.example_index.tolist() == [0, 0, 0, 0, 1]
     assert targets.gold[:, 0, 0].tolist() == [True, True, False, False, True]
     answers = TASK.decode(EXAMPLES, encoded, {"log_probs": np.where(targets.gold, 0.0, -9)})
     assert answers == {"a": "Zoë\xa0Ünal", "b": ""}
@@ -62,7 +63,7 @@ def test_the_bias_follows_the_windows_and_cls_takes_the_mean_of_the_rest():
 
 @pytest.mark.parametrize(("training", "rows"), [(True, 2), (False, 4)])
 def test_only_training_leaves_out_windows_without_the_answer(training, rows):
-    task = WindowTask(max_tokens=16, overlap=4, max_question=3, empty_windows=0)
+    task = SpanTask(layout=Windows(max_tokens=16, overlap=4, max_question=3, empty_windows=0))
     assert len(encode(task, EXAMPLES[:1], training=training)[0].lengths) == rows
 
 
@@ -81,7 +82,7 @@ def like_xlm_r(tmp_path):
     )
     (tmp_path / "config.json").write_text('{"model_type": "bert"}')
     (tmp_path / "model.safetensors").touch()
-    return PieceFeaturizer.for_encoder(str(tmp_path), 16, ())
+    return TokenFeaturizer.for_encoder(str(tmp_path), 16, ())
 
 
 def test_a_window_has_its_own_tokenizers_special_tokens(like_xlm_r):
@@ -96,14 +97,16 @@ def test_a_window_has_its_own_tokenizers_special_tokens(like_xlm_r):
     outputs = {"log_probs": np.where(targets.gold, 0.0, -9)}
     assert TASK.decode(examples, encoded, outputs) == {"a": "Ada"}
     with pytest.raises(UserError, match="holds only 9 passage tokens"):
-        WindowTask(max_tokens=16, overlap=9, max_question=3).encode(examples, like_xlm_r)
+        SpanTask(layout=Windows(max_tokens=16, overlap=9, max_question=3)).encode(
+            examples, like_xlm_r
+        )
 
 
 def test_a_stored_reader_keeps_the_special_tokens_that_it_was_trained_with(like_xlm_r, tmp_path):
     like_xlm_r.save(tmp_path)
-    assert PieceFeaturizer.load(tmp_path).markers == ((0,), (2, 2), (2,))
+    assert TokenFeaturizer.load(tmp_path).markers == ((0,), (2, 2), (2,))
     first_release = json.loads((tmp_path / "encoder.json").read_text())
     del first_release["markers"], first_release["one_segment"]
     (tmp_path / "encoder.json").write_text(json.dumps(first_release))
-    stored = PieceFeaturizer.load(tmp_path)
+    stored = TokenFeaturizer.load(tmp_path)
     assert (stored.markers, stored.config.one_segment) == (((0,), (2,), (2,)), False)

@@ -10,7 +10,8 @@ import optax
 import pytest
 from flax.traverse_util import flatten_dict
 
-from debias_jax.architectures.piece_features import PieceFeaturizer
+from debias_jax.architectures.token_features import TokenFeaturizer
+from debias_jax.architectures.windows import Windows
 from debias_jax.data.generated import generate
 from debias_jax.methods.domains import with_discriminator, with_experts
 from debias_jax.methods.plain import plain
@@ -18,7 +19,6 @@ from debias_jax.models import experts
 from debias_jax.models.heads import TransformerReader
 from debias_jax.models.outputs import States
 from debias_jax.models.transformer import Encoder, EncoderConfig
-from debias_jax.tasks.windows import WindowTask
 from debias_jax.training.batching import Batcher
 from debias_jax.training.devices import Devices
 from debias_jax.training.objective import Objective
@@ -45,8 +45,8 @@ def adversarial(weight):
 def batch():
     examples = generate("spans", "generated:facts:dev").examples[: len(ROWS)]
     texts = [text for example in examples for text in example.texts]
-    featurizer = PieceFeaturizer.for_encoder("generated:encoder", 64, texts)
-    task = WindowTask(max_tokens=64, overlap=8, max_question=16)
+    featurizer = TokenFeaturizer.for_encoder("generated:encoder", 64, texts)
+    task = Windows(max_tokens=64, overlap=8, max_question=16)
     data = task.encode(examples, featurizer).with_extras(domain=ROWS % 3)
     return lambda *layout: Batcher(data, [ROWS], layout, ShapeBudget(1))(ROWS)
 

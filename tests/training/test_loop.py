@@ -17,7 +17,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from debias_jax.errors import Stopped, UserError
-from debias_jax.methods.learned_mixin import learned_mixin
+from debias_jax.methods.ensembles import learned_mixin
 from debias_jax.methods.plain import plain
 from debias_jax.models.dropout import Dropout
 from debias_jax.models.outputs import ModelOutput

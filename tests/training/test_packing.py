@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from debias_jax.architectures.piece_features import PieceTexts
+from debias_jax.architectures.token_features import TokenTexts
 from debias_jax.parts import Encoded
 from debias_jax.ragged import Ragged
 from debias_jax.training.ordering import TrainingOrder
@@ -17,7 +17,7 @@ LENGTHS = np.random.default_rng(0).lognormal(3.3, 0.5, 3_000).astype(int).clip(1
 def numbered(lengths):
     """Every token of a row is the row's number, counted from 1. So is its target."""
     ids = Ragged.from_lengths(np.repeat(np.arange(len(lengths)) + 1, lengths), lengths)
-    return Encoded(PieceTexts(ids, ids), lambda rows, shape: rows + 1)
+    return Encoded(TokenTexts(ids, ids), lambda rows, shape: rows + 1)
 
 
 def epoch(lengths, batch_size, seed=0):

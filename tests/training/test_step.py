@@ -9,26 +9,23 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 from debias_jax.architectures.word_features import WordFeaturizer
-from debias_jax.config import load_settings
 from debias_jax.data.examples import Answer, QAExample
 from debias_jax.data.word_vectors import GeneratedVectors
 from debias_jax.models.bidaf import BiDAF
 from debias_jax.models.word_embedder import WordEmbedder
 from debias_jax.ragged import Ragged
-from debias_jax.runs import builtin
 from debias_jax.tasks.spans import SpanTask
 from debias_jax.training.batching import Batcher
 from debias_jax.training.devices import Devices
 from debias_jax.training.objective import Objective
 from debias_jax.training.platforms import ShapeBudget
 from debias_jax.training.step import gradient, initial_state, train_step
+from tests.methods.built_in import METHODS
 
 LENGTHS = [9, 2, 5, 12, 3]
 """On four devices, the shards hold 2, 2, 1 and 0 real rows, of unequal lengths."""
 ROWS = np.arange(len(LENGTHS))
 MODEL = BiDAF(WordEmbedder(char_filters=3), 3, 6, dropout=0.0)
-MAKERS = builtin.methods(load_settings("quickstart", {"entropy_weight": 0.5}))
-METHODS = {name: make() for name, make in list(MAKERS.items())[:7]}
 
 
 @pytest.fixture(scope="module")

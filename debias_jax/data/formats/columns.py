@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from debias_jax.errors import UserError, suggest
-from debias_jax.storage.cells import Record
+from debias_jax.tables.cells import Record
 from debias_jax.text import list_some, normalize_name
 
 ID_COLUMNS = ("pairid", "id", "idx", "index")
@@ -29,6 +29,8 @@ class Columns(NamedTuple):
     """Of the file's text, if it is not to be guessed."""
     classes: tuple[str, ...] = ()
     """Labels such as -1, which could mean no label, but are classes of a run that has begun."""
+    multi_label: bool = False
+    """Whether even one column of flags or of single names is read as several labels are."""
 
     def keeping(self, labels: Iterable[str]) -> "Columns":
         return self._replace(classes=tuple(label for label in labels if label.startswith("-")))

@@ -8,9 +8,10 @@ from debias_jax.data.examples import Split, TextExample
 from debias_jax.data.formats import labels
 from debias_jax.data.formats.columns import PAIR_COLUMNS, Columns, find
 from debias_jax.errors import UserError
-from debias_jax.storage import limits, tables
-from debias_jax.storage.cells import NumberedClass, Record
+from debias_jax.storage import limits
 from debias_jax.storage.files import DataFile
+from debias_jax.tables import reading
+from debias_jax.tables.cells import NumberedClass, Record
 from debias_jax.text import normalize_name
 
 _log = logging.getLogger(__name__)
@@ -22,14 +23,14 @@ _KNOWN_LABELS = {*_HUB_NLI_LABELS.values(), *_HUB_HANS_LABELS.values()}
 
 
 def read(file: DataFile, columns: Columns, *, labelled: bool = True) -> Split[TextExample]:
-    records = tables.read_records(file, columns.expected, as_stored=not labelled)
+    records = reading.read_records(file, columns.expected, as_stored=not labelled)
     split = from_records(records, str(file), columns, labelled=labelled)
-    if tables.is_delimited(file):  # Saving it on Windows changes the line ends inside cells too.
+    if reading.is_delimited(file):  # Saving it on Windows changes the line ends inside cells too.
         split.examples = [
             e._replace(texts=tuple(text.replace("\r\n", "\n") for text in e.texts))
             for e in split.examples
         ]
-    split.typed_records = None if labelled else tables.read_typed(file)
+    split.typed_records = None if labelled else reading.read_typed(file)
     return split
 
 

@@ -10,7 +10,7 @@ from debias_jax.data.examples import QAExample, Split
 from debias_jax.data.formats import squad
 from debias_jax.errors import UserError
 from debias_jax.storage import limits
-from debias_jax.storage.cells import Record, is_blank
+from debias_jax.tables.cells import Record, is_blank
 from debias_jax.text import list_some, normalize_name
 
 _PASSAGE = ("context", "passage")

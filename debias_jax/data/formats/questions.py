@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from debias_jax.data.examples import QAExample, Split
 from debias_jax.data.formats import mrqa, question_rows, squad, triviaqa
-from debias_jax.storage import tables
-from debias_jax.storage.cells import Record
 from debias_jax.storage.files import DataFile
+from debias_jax.tables import reading
+from debias_jax.tables.cells import Record
 
 _KEYS = ("paragraphs", "qas", "header", "QuestionId", *question_rows.COLUMNS)
 
@@ -15,7 +15,7 @@ _KEYS = ("paragraphs", "qas", "header", "QuestionId", *question_rows.COLUMNS)
 def read(file: DataFile, *, labelled: bool = True) -> Split[QAExample]:
     """Without `labelled`, answers are neither needed nor read."""
     source = str(file)
-    rest = tables.read_records(file, _KEYS, as_stored=not labelled)
+    rest = reading.read_records(file, _KEYS, as_stored=not labelled)
     if (first := next(rest, None)) is None:
         return Split(source)
     records: Iterator[Record] = itertools.chain([first], rest)
@@ -27,5 +27,5 @@ def read(file: DataFile, *, labelled: bool = True) -> Split[QAExample]:
         articles = records if "paragraphs" in first else iter([{"paragraphs": list(records)}])
         return squad.from_records(squad.flatten(articles, source), source, labelled=labelled)
     split = question_rows.from_records(records, source, labelled=labelled)
-    split.typed_records = None if labelled else tables.read_typed(file)
+    split.typed_records = None if labelled else reading.read_typed(file)
     return split

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from debias_jax.errors import UserError
-from debias_jax.storage.cells import NumberedClass
+from debias_jax.tables.cells import NumberedClass
 
 
 def read_records(source: str) -> Iterator[dict[str, Any]]:

@@ -7,8 +7,8 @@ from pyarrow import parquet
 from debias_jax.data.loading import read_labelled_text, read_split
 from debias_jax.errors import UserError
 from debias_jax.storage.files import DataFile
-from debias_jax.storage.table_output import write_records
-from debias_jax.storage.tables import read_records
+from debias_jax.tables.reading import read_records
+from debias_jax.tables.writing import write_records
 
 ROWS = [
     ('"An open quote, and no end', "n/a", "neutral"),

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from debias_jax.data.examples import QAExample
 from debias_jax.data.formats.triviaqa import find_answers
 from debias_jax.data.loading import read_questions, read_split
-from debias_jax.data.shifts import evidence, question_labels
 from debias_jax.errors import UserError
 from debias_jax.metrics.triviaqa import normalize
-from debias_jax.storage.table_output import write_records
+from debias_jax.papers import evidence, question_labels
+from debias_jax.tables.writing import write_records
 
 
 def write_lines(path, *values):

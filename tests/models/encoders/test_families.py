@@ -15,8 +15,8 @@ from flax.traverse_util import flatten_dict
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from debias_jax.architectures.piece_features import PieceFeaturizer
-from debias_jax.architectures.trainable import Trainable, with_frozen
+from debias_jax.architectures.token_features import TokenFeaturizer
+from debias_jax.architectures.trainable import PartlyFrozenModel, with_frozen
 from debias_jax.architectures.transformer import ClassifierArchitecture
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError
@@ -24,7 +24,7 @@ from debias_jax.models import encoders, pretrained
 from debias_jax.models.encoders.deberta_v2 import DebertaConfig, distance_rows
 from debias_jax.models.family import model_types
 from debias_jax.models.heads import TransformerClassifier, TransformerReader
-from debias_jax.models.transformer import Encoder, PieceInputs
+from debias_jax.models.transformer import Encoder, TokenInputs
 from debias_jax.parts import Corpus
 from debias_jax.settings import TransformerSettings
 from debias_jax.storage import hub
@@ -118,7 +118,7 @@ def check_tiny_model(model_type, options, head, folder):
     for parameter in theirs.parameters():  # Large weights and biases, so that every term matters.
         torch.nn.init.normal_(parameter, std=0.5)
     random, mask = np.random.default_rng(0), np.arange(20) < np.array([[20], [9], [2]])
-    inputs = PieceInputs(
+    inputs = TokenInputs(
         random.integers(3, 30, mask.shape), random.integers(2, size=mask.shape), mask
     )
     config = pretrained.encoder_config(hub_config.to_dict(), model_type)
@@ -173,11 +173,14 @@ def adam_step(loss, params):
 def test_frozen_states_give_the_whole_models_logits(family, layers, tmp_path):
     save_encoder(family, tmp_path)
     options = TransformerSettings(encoder=str(tmp_path), max_tokens=16, trained_layers=layers)
-    architecture, task = ClassifierArchitecture(options), ClassificationTask(labels=LABELS, texts=2)
+    architecture, task = (
+        ClassifierArchitecture(options),
+        ClassificationTask(labels=LABELS, num_text_fields=2),
+    )
     pairs = [("a b c d e f g h", "h g f a"), ("b", "c"), ("c a b", "d d")]
     corpus = Corpus({"train": Split("pairs", [TextExample("", pair) for pair in pairs])}, LABELS)
     featurizer, rows = architecture.new_featurizer(corpus), np.arange(len(pairs))
-    trainable = Trainable(architecture, task, featurizer, corpus)
+    trainable = PartlyFrozenModel(architecture, task, featurizer, corpus)
     encoded = task.encode(corpus.train, featurizer)
     pieces, states = (e.texts.collate(rows, (16,)) for e in (encoded, trainable.inputs(encoded)))
 
@@ -263,7 +266,7 @@ def test_real_weights_give_pytorchs_logits_and_gradients(name, head):
     is_local = "Modern" in name
     text = PAST_THE_WINDOW if is_local else "The new rights are nice enough, says the café's owner."
     pairs = [(text, "Everyone likes the benefits."), ("No.", "Yes")]
-    featurizer, rows = PieceFeaturizer.for_encoder(name, 256, ()), np.arange(len(pairs))
+    featurizer, rows = TokenFeaturizer.for_encoder(name, 256, ()), np.arange(len(pairs))
     texts = featurizer.encode(pairs)
     inputs = texts.collate(rows, texts.extent(rows))
     assert not is_local or inputs.mask.shape[1] > featurizer.config.window

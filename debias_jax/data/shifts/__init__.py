@@ -1,1 +1,0 @@
-"""What makes a data set's test distribution differ from its training distribution."""

@@ -1,0 +1,1 @@
+"""What only the two papers' experiments need: variants, probes, taggers and data set builders."""

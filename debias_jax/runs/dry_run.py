@@ -1,0 +1,137 @@
+"""The programs that a run would compile, found with no training and no folder."""
+
+import dataclasses
+import logging
+import math
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from debias_jax.data import generated, sources, stand_ins
+from debias_jax.errors import UserError
+from debias_jax.parts import Encoded
+from debias_jax.runs import stages
+from debias_jax.runs.download import needs
+from debias_jax.runs.experiment import Experiment
+from debias_jax.runs.resolve import resolve
+from debias_jax.runs.run_folder import RunFolder
+from debias_jax.runs.train import assemble
+from debias_jax.settings import Settings
+from debias_jax.training.batching import Batcher, Rows
+from debias_jax.training.devices import Devices
+from debias_jax.training.packing import PackedBatcher
+
+_log = logging.getLogger(__name__)
+
+_VECTORS = "generated:vectors:300"
+"""As wide as the catalogue's fastText and GloVe, so the programs are the same."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """One split's batches, and the mapped function that reads them."""
+
+    split: str
+    function: Any
+    arguments: list[tuple[Any, Any]]
+    """Abstract, once for each shape."""
+    data: Rows
+    batcher: Batcher | PackedBatcher
+    batches: Sequence[np.ndarray]
+
+    @property
+    def step(self) -> str:
+        return "training" if self.split == "train" else "prediction"
+
+    def padding(self) -> float:
+        """The share of the batches' places that hold no real token. Filler rows hold none."""
+        real = sum(self.data.lengths[rows].sum() for rows in self.batches)
+        return float(1 - real / sum(room(self.data, self.batcher, rows) for rows in self.batches))
+
+    def shapes(self) -> list[dict[str, Any]]:
+        """What each of `arguments` holds on one device, in one pass."""
+        kinds = {self.batcher.kind(rows): rows for rows in self.batches}
+        return [self._shape(rows) for rows in kinds.values()]
+
+    def _shape(self, rows: np.ndarray) -> dict[str, Any]:
+        shape, count = self.batcher.shape(rows), self.batcher.places(rows).shape[-1]
+        if isinstance(self.batcher, PackedBatcher):
+            return {"packed": True, "rows": shape[0], "lengths": [shape[1]]}
+        return {"packed": False, "rows": count, "lengths": shape[: self.data.lengths.shape[1]]}
+
+
+def room(data: Rows, batcher: Batcher | PackedBatcher, rows: np.ndarray) -> int:
+    """How many tokens the batch of these rows has places for, over all devices."""
+    shape, places = batcher.shape(rows), batcher.places(rows)
+    if isinstance(batcher, PackedBatcher):
+        return math.prod(places.shape[:-1]) * math.prod(shape)
+    return places.size * sum(shape[: data.lengths.shape[1]])
+
+
+def stand_in_keys(settings: Settings, data_dir: Path | None) -> dict[str, str]:
+    """Config keys that replace each published file which the run would have to download."""
+    absent = {source for source in needs(settings) if sources.is_missing(source, data_dir)}
+    named = {f"data.{name}": source for name, source in settings.data.items() if source}
+    keys = {
+        key: stand_ins.PREFIX + whole
+        for key, source in (named | {"vqa.features": settings.vqa.features}).items()
+        if (whole := sources.parse(source).whole) in absent
+    }
+    # Invented questions have invented images, and real ones cannot use those.
+    if "vqa.features" in keys or (keys and settings.vqa.features in needs(settings)):
+        keys = {key: f"{stand_ins.PREFIX}vqa_cp:{key.removeprefix('data.')}" for key in named}
+        keys["vqa.features"] = stand_ins.REGIONS
+    if keys and f"hub:{settings.helpers.tagger}" in needs(settings):
+        keys["helpers.tagger"] = generated.TAGGER
+    if settings.words.vectors in absent:
+        keys["words.vectors"] = _VECTORS
+    return keys
+
+
+def rehearse(settings: Settings, devices: Devices, data_dir: Path | None) -> Experiment:
+    """The run on these devices, with stand-ins for what its stages would teach it."""
+    method = resolve(settings).method
+    if method.params_from_stages and method.stages:
+        _log.info("method=%s has no step of its own, so this is its stage's.", settings.method)
+        settings = stages.settings_of_stage(settings, method.stages[0])
+    settings = settings.with_keys({"train.only_unsolved": False})
+    with tempfile.TemporaryDirectory() as empty:
+        return assemble(settings, RunFolder(Path(empty)), data_dir, devices, consult=_Untrained)
+
+
+def workloads(experiment: Experiment) -> Iterator[Workload]:
+    """Training's, and then each scored split's, in the order in which the run plans them."""
+    trainer, predictor = experiment.trainer, experiment.predictor
+    arguments, batches = trainer.arguments(), trainer._samples
+    yield Workload("train", trainer.mapped_step, arguments, trainer.data, trainer.batcher, batches)
+    params = trainer.abstract_state.params
+    for name in experiment.scored:
+        data = experiment.encoded[name]
+        batches, batcher = plan = predictor.plan(params, data)
+        arguments = predictor.arguments(params, plan)
+        yield Workload(name, predictor.step, arguments, data, batcher, batches)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Untrained:
+    """A `TrainedStage` that finds every answer equally likely."""
+
+    folder: RunFolder
+    trainable: object
+    rows: Encoded
+
+    def log_probs(self) -> list[np.ndarray]:
+        first = np.array([0])
+        shape = self.rows.targets(first, self.rows.extent(first)).gold.shape[1:]
+        return [np.full(shape, -np.log(shape[-1]), np.float32)] * len(self.rows.lengths)
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise UserError(
+            f"The method reads more of its stage {self.folder.path.name} than its answers, and "
+            "compile trains nothing. Compile with --config.method=none for an estimate."
+        )
+
+    hidden = is_unseen = with_output_layer = _refuse

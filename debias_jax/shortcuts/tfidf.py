@@ -1,0 +1,196 @@
+"""The TF-IDF sentence selector for extractive QA (Clark et al. 2019, section 5.4).
+
+Each word takes the cosine `s` between its sentence and the question. Its start and end scores
+are learned linear functions of `s`, `log(s + 0.1)` and `log(s + 0.1 + exp(o))`.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import regex
+import scipy
+
+from debias_jax.data.corpus import Corpus
+from debias_jax.data.examples import QAExample
+from debias_jax.data.words import Words, overlapping, tokenize
+from debias_jax.errors import UserError
+from debias_jax.ragged import Ragged
+from debias_jax.shortcuts.name_filter import NameFilter
+
+if TYPE_CHECKING:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+_SQUAD_MIN_DF, _SQUAD_SENTENCES = 50, 90_000
+_MAX_DF = 0.3
+# scikit-learn's own pattern drops a Chinese character, and cuts a word at a combining mark.
+_TERM = regex.compile(r"\w\w+|\p{Han}")
+
+
+@dataclasses.dataclass(frozen=True)
+class SentenceBias:
+    """`TfidfBias` as a part."""
+
+    filtered: bool = False
+
+    def fit_predict(self, corpus: Corpus) -> dict[str, Ragged]:
+        model = TfidfBias.fit(corpus.train, filtered=self.filtered)
+        return {name: model.predict(split.examples) for name, split in corpus.splits.items()}
+
+    def cache_key(self, corpus: Corpus) -> object:
+        return [self.filtered]
+
+
+def filtered_sentence_bias() -> SentenceBias:
+    """The same without proper nouns and numbers."""
+    return SentenceBias(filtered=True)
+
+
+class Sentences(NamedTuple):
+    """Examples cut into sentences. Each distinct passage is listed once."""
+
+    questions: list[list[str]]
+    sentences: list[list[str]]
+    candidates: Ragged
+    """For each example, the indices of its passage's sentences."""
+    passages: Words
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The word count of each candidate."""
+        return np.array([len(s) for s in self.sentences], int)[self.candidates.values]
+
+
+@dataclasses.dataclass(frozen=True)
+class TfidfBias:
+    vectorizer: "TfidfVectorizer"
+    name_filter: NameFilter | None
+    parameters: np.ndarray
+    """Three weights for starts, three for ends, and `o`."""
+
+    @classmethod
+    def fit(cls, examples: Sequence[QAExample], *, filtered: bool) -> "TfidfBias":
+        """With `filtered`, proper nouns and numbers are left out of the cosine."""
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        text = split_sentences(examples)
+        name_filter = NameFilter.fit([*text.sentences, *text.questions]) if filtered else None
+        scale = min(len(text.sentences) / _SQUAD_SENTENCES, 1)
+        vectorizer = TfidfVectorizer(
+            strip_accents="unicode",
+            tokenizer=_TERM.findall,
+            token_pattern=None,
+            ngram_range=(1, 3),
+            min_df=max(round(_SQUAD_MIN_DF * scale), 1),
+            max_df=max(int(_MAX_DF * len(text.sentences)), 1),
+        )
+        try:
+            vectorizer.fit(_join(text.sentences, name_filter))
+        except ValueError as error:
+            raise UserError(
+                "The training passages have too few distinct words for TF-IDF. Add more text."
+            ) from error
+        cosines = _cosines(text, vectorizer, name_filter)
+        fitted = scipy.optimize.minimize(
+            _loss_and_gradient,
+            np.zeros(7),
+            args=(cosines, text.sizes, _gold_counts(examples, text)),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[(None, None)] * 6 + [(-10, 10)],
+        )
+        return cls(vectorizer, name_filter, fitted.x)
+
+    def predict(self, examples: Sequence[QAExample]) -> Ragged:
+        """For each example, `[words, 2]` log-probabilities of the answer's start and end."""
+        text = split_sentences(examples)
+        cosines, sizes = _cosines(text, self.vectorizer, self.name_filter), text.sizes
+        log_probs = _word_log_probs(self.parameters, cosines, sizes).astype(np.float32)
+        return Ragged.from_lengths(np.repeat(log_probs, sizes, axis=0), text.passages.ids.lengths)
+
+
+def split_sentences(examples: Sequence[QAExample]) -> Sentences:
+    questions = tokenize([example.question for example in examples])
+    passages = tokenize([example.passage for example in examples])
+    sentences: list[list[str]] = []
+    ranges: dict[str, range] = {}
+    for row, example in enumerate(examples):
+        if example.passage not in ranges:
+            first, words = len(sentences), iter(passages.text(row))
+            sizes = np.bincount(passages.sentences[row]).tolist()
+            sentences.extend(list(itertools.islice(words, size)) for size in sizes)
+            ranges[example.passage] = range(first, len(sentences))
+    candidates = Ragged.from_rows([ranges[example.passage] for example in examples])
+    return Sentences(
+        [questions.text(i) for i in range(len(examples))], sentences, candidates, passages
+    )
+
+
+def _join(sentences: list[list[str]], name_filter: NameFilter | None) -> list[str]:
+    if name_filter is not None:
+        sentences = [
+            [
+                word
+                for word, marked in zip(words, name_filter.marks(words), strict=True)
+                if not marked
+            ]
+            for words in sentences
+        ]
+    return [" ".join(words) for words in sentences]
+
+
+def _cosines(
+    text: Sentences, vectorizer: "TfidfVectorizer", name_filter: NameFilter | None
+) -> Ragged:
+    vectors = vectorizer.transform(_join(text.questions + text.sentences, name_filter))
+    questions = vectors[np.repeat(np.arange(len(text.questions)), text.candidates.lengths)]
+    sentences = vectors[len(text.questions) + text.candidates.values]
+    return text.candidates.with_values(np.asarray(questions.multiply(sentences).sum(1)).ravel())
+
+
+def _gold_counts(examples: Sequence[QAExample], text: Sentences) -> np.ndarray:
+    """`[candidates, 2]`: how many gold starts and gold ends each candidate sentence holds."""
+    counts = text.candidates.with_values(np.zeros((len(text.candidates.values), 2)))
+    for row, example in enumerate(examples):
+        spans = overlapping(text.passages.offsets[row], example.spans)
+        for boundary in (0, 1):
+            for word in {span[boundary] for span in spans}:
+                counts[row][text.passages.sentences[row][word], boundary] += 1
+    return counts.values
+
+
+def _features(cosines: np.ndarray, offset: float) -> np.ndarray:
+    return np.stack([cosines, np.log(cosines + 0.1), np.log(cosines + 0.1 + np.exp(offset))], 1)
+
+
+def _sum_per_example(values: np.ndarray, candidates: Ragged) -> np.ndarray:
+    """Gives each candidate the sum over its example's candidates."""
+    some = candidates.lengths > 0
+    sums = np.add.reduceat(values, candidates.starts[some]) if some.any() else values
+    return np.repeat(sums, candidates.lengths[some], axis=0)
+
+
+def _word_log_probs(parameters: np.ndarray, cosines: Ragged, sizes: np.ndarray) -> np.ndarray:
+    """`[candidates, 2]`: the log-probability of any one word of each candidate sentence."""
+    scores = _features(cosines.values, parameters[6]) @ parameters[:6].reshape(2, 3).T
+    scores = np.maximum(scores - scores.max(axis=0, initial=-np.inf), -600)
+    return scores - np.log(_sum_per_example(sizes[:, None] * np.exp(scores), cosines))
+
+
+def _loss_and_gradient(
+    parameters: np.ndarray, cosines: Ragged, sizes: np.ndarray, gold_counts: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The mean negative log-probability of the gold words, which are pooled if several."""
+    probs = np.exp(_word_log_probs(parameters, cosines, sizes))
+    gold_probs = _sum_per_example(gold_counts * probs, cosines)
+    per_example = np.repeat(cosines.lengths, cosines.lengths)[:, None]
+    loss = -np.sum(np.log(gold_probs) / per_example)
+
+    score_gradients = probs * (sizes[:, None] - gold_counts / gold_probs)
+    weights, offset = parameters[:6].reshape(2, 3), parameters[6]
+    weight_gradients = score_gradients.T @ _features(cosines.values, offset)
+    slope = np.exp(offset) / (cosines.values + 0.1 + np.exp(offset))
+    gradient = np.append(weight_gradients, slope @ score_gradients @ weights[:, 2])
+    return loss / len(cosines), gradient / len(cosines)

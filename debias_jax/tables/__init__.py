@@ -1,0 +1,1 @@
+"""Reading and writing users' tables: CSV, TSV, xlsx, JSON, Parquet, Arrow and data frames."""

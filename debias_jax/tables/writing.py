@@ -1,0 +1,149 @@
+"""Writes tables. A value that a format has no type for is written as text, and never rounded."""
+
+import base64
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from debias_jax.errors import UserError
+from debias_jax.storage.files import atomically, write_text
+from debias_jax.tables import workbooks
+from debias_jax.tables.cells import Record
+from debias_jax.text import valid_unicode
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".txt", ".parquet", ".xlsx")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(
+    r"\s*+[+-](?:[$€£¥]?[\d.,'\s]*+(?:e[+-]?\d+)?\s*+[%$€£¥]?|inf|infinity)\s*", re.IGNORECASE
+)
+
+
+def check_output(path: Path, records: Sequence[Record] = ()) -> None:
+    """Refuses a format that is unknown, or that cannot hold these rows."""
+    if path.suffix.lower() not in _SUFFIXES:
+        raise UserError(f"{path}: end the name in one of {', '.join(_SUFFIXES)}.")
+    if path.suffix.lower() != ".xlsx":
+        return
+    for number, record in enumerate(records, 1):
+        texts = (workbooks.escape(str(_in_text(cell))) for cell in record.values())
+        longest = max(map(len, texts), default=0)
+        if number > workbooks.MOST_ROWS or longest > workbooks.LONGEST_CELL:
+            raise UserError(
+                f"{path}, row {number}: Excel holds {workbooks.MOST_ROWS:,} rows, and "
+                f"{workbooks.LONGEST_CELL:,} characters in a cell. Write .csv or .jsonl instead."
+            )
+
+
+def write_records(
+    path: Path,
+    records: Sequence[Record],
+    added: Mapping[str, Sequence[Any]] | None = None,
+    *,
+    typed: "pa.Table | None" = None,
+) -> None:
+    """Writes the format that the suffix names.
+
+    Args:
+        added: More columns, which go last.
+        typed: The same records with their Arrow types, for Parquet to keep.
+    """
+    check_output(path, records)
+    suffix, added = path.suffix.lower(), added or {}
+    if suffix in (".json", ".jsonl"):
+        objects = [
+            _in_json(record | {name: cells[row] for name, cells in added.items()})
+            for row, record in enumerate(records)
+        ]
+        pieces = [json.dumps(objects, indent=2)] if suffix == ".json" else map(json.dumps, objects)
+        write_text(path, "".join(f"{piece}\n" for piece in pieces))
+        return
+    names = dict.fromkeys(name for record in records for name in record)
+    columns = {name: [record.get(name) for record in records] for name in names} | dict(added)
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    if suffix == ".parquet":
+        _write_parquet(path, columns, typed)
+    elif suffix == ".xlsx":
+        with atomically(path) as partial:
+            workbooks.write_rows(partial, ([_in_workbook(cell) for cell in row] for row in rows))
+    else:
+        write_text(path, delimited(rows, "," if suffix == ".csv" else "\t"))
+
+
+def delimited(rows: Iterable[Sequence[Any]], separator: str = ",") -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def line(row: Sequence[Any]) -> str:
+        # Only with its usual line ending does `csv` quote both of those characters.
+        text = io.StringIO()
+        csv.writer(text, delimiter=separator).writerow(_guarded(_in_text(cell)) for cell in row)
+        return text.getvalue().removesuffix("\r\n") + "\n"
+
+    return "".join(map(line, rows))
+
+
+def _guarded(cell: Any) -> Any:
+    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
+
+
+def _in_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _in_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_in_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def _in_text(value: Any) -> Any:
+    """Text, a finite number or None. A list or an object becomes its JSON."""
+    value = _in_json(value)
+    if isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False)
+    return valid_unicode(value) if isinstance(value, str) else value
+
+
+def _in_workbook(value: Any) -> Any:
+    if workbooks.is_held_exactly(value):
+        return value
+    return str(value) if isinstance(value, int) else _in_text(value)
+
+
+def _write_parquet(
+    path: Path, columns: Mapping[str, Sequence[Any]], typed: "pa.Table | None"
+) -> None:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    def column(cells: Sequence[Any]) -> pa.Array:
+        """Text, if no one type holds all the cells as they are."""
+        for kind in (None, pa.uint64()):
+            try:
+                array = pa.array(cells, kind)
+                parquet.write_table(pa.table({"trial": array[:0]}), pa.MockOutputStream())
+            except (pa.ArrowException, OSError, OverflowError, TypeError, UnicodeError):
+                continue
+            if _in_json(array.to_pylist()) == _in_json(list(cells)):
+                return array
+        return pa.array([None if c is None else str(_in_text(c)) for c in cells], pa.string())
+
+    kept = typed.column_names if typed is not None else []
+    new = {
+        valid_unicode(name): column(cells) for name, cells in columns.items() if name not in kept
+    }
+    table = pa.table(new) if typed is None else typed
+    for name in new if typed is not None else ():
+        table = table.append_column(name, new[name])
+    with atomically(path) as partial, partial.open("wb") as stream:
+        parquet.write_table(table, stream)

@@ -1,0 +1,272 @@
+import json
+import random
+import re
+import shlex
+
+import pytest
+
+import debias_jax
+from debias_jax.cli.arguments import parse
+from debias_jax.data.generated import generate
+from debias_jax.shortcuts import specs
+from debias_jax.tables.writing import write_records
+from tests.shop_reviews import SHOPS, reviews
+
+COLUMNS = {"text": "review", "label": "mood"}
+
+
+@pytest.mark.parametrize(("column", "spec"), [(True, "column:shop"), (False, "tokens:")])
+def test_audit_ranks_a_planted_shortcut_first(tmp_path, column, spec):
+    train = reviews(tmp_path / "train.xlsx", "train", 0.85, column=column, count=1_000)
+    first = debias_jax.audit(train, **COLUMNS, workdir=tmp_path)["shortcuts"][0]
+    assert first["spec"].startswith(spec)
+    assert first["interval"][0] < 90 < first["interval"][1] + 1
+    assert {cue["token"]: cue["label"] for cue in first["tokens"]}.items() >= {
+        (shop, label) for label, shop in SHOPS.items()
+    }
+    assert json.loads((tmp_path / "audit.json").read_text())["shortcuts"][0] == first
+
+
+def test_audit_finds_nothing_in_shuffled_labels(cli, tmp_path):
+    examples = generate("classification", "generated:entailment:train").examples
+    labels = random.Random(0).sample([example.label for example in examples], len(examples))
+    rows = [
+        {"a": e.texts[0], "b": e.texts[1], "y": y} for e, y in zip(examples, labels, strict=True)
+    ]
+    write_records(tmp_path / "pairs.jsonl", rows)
+    flags = f"--train={tmp_path}/pairs.jsonl", "--text=a,b", "--label=y", f"--workdir={tmp_path}"
+    assert "No shortcut that was tried" in cli("audit", *flags)[1]
+
+
+def test_audit_of_questions_finds_the_answers_position(write_squad, tmp_path):
+    rows = [
+        (str(n), "Who?", f"Ann came {n}. It rained hard. We left {n}.", [("Ann", 0)])
+        for n in range(80)
+    ]
+    found = debias_jax.audit(f"{write_squad(rows)}[:50%]", workdir=tmp_path)["shortcuts"]
+    assert (found[0]["spec"], found[0]["accuracy"]) == ("position", 100)
+
+
+@pytest.mark.data
+def test_audit_finds_mnlis_known_shortcuts(cli, data_dir, tmp_path):
+    flags = "--train=mnli:train[:30%]", "--text=sentence1,sentence2", "--label=gold_label"
+    cli("audit", *flags, f"--workdir={tmp_path}", f"--data_dir={data_dir}")
+    found = {s["spec"]: s for s in json.loads((tmp_path / "audit.json").read_text())["shortcuts"]}
+    assert "overlap" in found
+    assert {"no", "never"} <= {cue["token"] for cue in found["field:sentence2"]["tokens"]}
+
+
+def test_a_share_of_a_file_is_audited_as_the_whole_is(tmp_path):
+    train = reviews(tmp_path / "train.csv", "train", 0.85)
+    first = debias_jax.audit(f"{train}[:20%]", **COLUMNS, workdir=tmp_path)
+    assert first["shortcuts"][0]["accuracy"] == pytest.approx(90, abs=3)
+
+
+def test_columns_are_tried_in_the_files_order(tmp_path):
+    names = [f"c{n}" for n in (5, 2, 7, 1, 9, 3, 8)]
+    rows = [
+        {"review": f"text {n}", "mood": "ab"[n % 2]} | dict.fromkeys(names, "x") for n in range(20)
+    ]
+    write_records(tmp_path / "train.csv", rows)
+    tried = debias_jax.audit(tmp_path / "train.csv", **COLUMNS, workdir=tmp_path)["not_found"]
+    assert [trial["spec"] for trial in tried[:7]] == [f"column:{name}" for name in names]
+
+
+def signed(rows, shop_agrees):
+    """Reviews whose adjective is right 80% of the time, and whose shop is right this often."""
+    draw = random.Random(shop_agrees)
+
+    def review():
+        mood, other = draw.sample(["good", "bad"], 2)
+        word = {"good": "superb", "bad": "awful"}[mood if draw.random() < 0.8 else other]
+        shop = {"good": "zorp", "bad": "quib"}[mood if draw.random() < shop_agrees else other]
+        words = [word, shop, *draw.sample("we it was on the box day came a new".split(), 5)]
+        return {"review": " ".join(draw.sample(words, len(words))), "mood": mood}
+
+    return [review() for _ in range(rows)]
+
+
+TRAIN, LATER = signed(400, 0.95), signed(400, 0.5)
+
+
+def by_word(word):
+    return lambda texts: ["good" if word in text else "bad" for text in texts]
+
+
+@pytest.fixture
+def audit_command(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_records(tmp_path / "later.csv", LATER)
+
+    def run(*flags, rows=TRAIN):
+        write_records(tmp_path / "train.csv", rows)
+        columns = "--text=review", "--label=mood"
+        return cli("audit", "--train=train.csv", *columns, "--workdir=audit", *flags)
+
+    return run
+
+
+def test_only_the_cues_that_break_are_recommended(audit_command, tmp_path):
+    command = shlex.split(audit_command("--test=later.csv")[1].partition("debias-jax ")[2])
+    (spec,) = parse(command).shortcut
+    assert set(specs.phrases(spec)) == {"zorp", "quib"}
+    found = json.loads((tmp_path / "audit/audit.json").read_text())["shortcuts"]
+    verdicts = {cue["token"]: cue["test"]["verdict"] for s in found for cue in s["tokens"]}
+    assert verdicts.items() >= {("superb", "holds"), ("awful", "holds"), ("zorp", "breaks")}
+
+
+def test_nothing_is_recommended_without_a_test_file_or_where_all_holds(audit_command):
+    assert "debias-jax fit" not in audit_command()[1] + audit_command("--test=train.csv")[1]
+
+
+def test_a_copy_of_the_label_is_flagged_and_never_recommended(tmp_path):
+    rows = [row | {"stars": {"good": 5, "bad": 1}[row["mood"]]} for row in TRAIN]
+    later = [row | {"stars": 5} for row in LATER]
+    audit = debias_jax.audit(rows, **COLUMNS, test=later, workdir=tmp_path)
+    assert [s["spec"] for s in audit["shortcuts"] if s["copies_label"]] == ["column:stars"]
+    assert "column:stars" not in audit["recommended"]
+    assert "column:stars is a copy of the label" in (tmp_path / "report.html").read_text()
+
+
+def test_with_a_rare_class_the_figure_that_qualified_a_finding_is_shown(audit_command):
+    good, bad = ([row for row in signed(2_000, 0.8) if row["mood"] == m] for m in ("good", "bad"))
+    printed = audit_command("--shortcut=tokens:quib", rows=good + bad[:70])[1]
+    assert "balanced accuracy  95%" in printed
+    (row,) = [line.split() for line in printed.splitlines() if line.startswith("tokens:quib ")]
+    assert float(row[-1]) == pytest.approx(30, abs=5)
+
+
+def test_a_users_own_shortcuts_are_always_reported(audit_command, tmp_path):
+    (tmp_path / "shops.txt").write_text("Zorp\nQuib\n")
+    printed = audit_command("--shortcut=wordlist:shops.txt", "--shortcut=regex:box")[1]
+    assert re.search(r"wordlist:shops.txt .* 9\d\.\d", printed)
+    assert re.search(r"regex:box gets .* does not beat", printed)
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--shortcut=shop", "A column is column:shop"),
+        ("--shortcut=weak", "Give it to fit"),
+        ("--shortcut=wordlist:none.txt", "none.txt"),
+        ("--predictions=guess", "has no column guess"),
+        ("--run=.", "has no run.json"),
+        ("--test=none.csv", "none.csv"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(audit_command, tmp_path, flag, cause):
+    status, _, error = audit_command(flag)
+    assert (status, cause in error) == (2, True)
+    assert not (tmp_path / "audit/audit.json").exists()
+
+
+@pytest.mark.parametrize("name", ["audit.json", "report.html"])
+def test_a_users_own_file_is_never_replaced(audit_command, tmp_path, name):
+    (tmp_path / "audit").mkdir()
+    (tmp_path / "audit" / name).write_text("{}")
+    assert audit_command()[0] == 2
+    assert (tmp_path / "audit" / name).read_text() == "{}"
+
+
+def test_a_column_of_predictions_is_scored_and_is_no_shortcut(tmp_path):
+    rows = [row | {"guess": int("zorp" in row["review"])} for row in TRAIN]
+    audit = debias_jax.audit(
+        rows, **COLUMNS, shortcuts="tokens:zorp", predictions="guess", workdir=tmp_path
+    )
+    found = {shortcut["spec"]: shortcut for shortcut in audit["shortcuts"]}
+    assert "column:guess" not in found
+    assert audit["model_labels"] == {"0": "bad", "1": "good"}
+    assert [side["score"] for side in found["tokens:zorp"]["model"].values()] == [100, 0]
+
+
+@pytest.mark.parametrize(("word", "flips"), [("zorp", 100), ("superb", 0)])
+def test_only_a_model_that_leans_on_a_shortcut_flips_with_it(tmp_path, word, flips):
+    audit = debias_jax.audit(
+        TRAIN, **COLUMNS, shortcuts="tokens:zorp,quib", model=by_word(word), workdir=tmp_path
+    )
+    measured = audit["stress_sets"][0]["model"]
+    assert measured["flips"] == {"edited": flips, "neutral": pytest.approx(0, abs=5)}
+    assert bool(measured["examples"]) == bool(flips)
+    page = (tmp_path / "report.html").read_text()
+    assert "may also change the true label" in page
+    assert (">no sign<" if not flips else ">yes<") in page
+
+
+@pytest.mark.torch
+def test_a_pytorch_module_is_refused_with_a_remedy(tmp_path):
+    import torch
+
+    with pytest.raises(debias_jax.UserError, match="save_pretrained"):
+        debias_jax.audit(TRAIN, **COLUMNS, model=torch.nn.Linear(1, 2), workdir=tmp_path)
+
+
+@pytest.mark.hub
+def test_a_published_classifier_leans_on_sentiment_and_not_on_the_shop(audit_command, tmp_path):
+    model = "--model=distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    own = "--shortcut=tokens:superb,awful", "--shortcut=tokens:zorp,quib"
+    printed = audit_command(model, *own, "--max_examples=20")[1]
+    assert "NEGATIVE = bad, POSITIVE = good" in printed
+    sentiment, shop = json.loads((tmp_path / "audit/audit.json").read_text())["stress_sets"][:2]
+    assert sentiment["model"]["flips"]["edited"] > 70 > 20 > shop["model"]["flips"]["edited"]
+
+
+def test_a_stress_set_is_a_file_like_the_users_and_is_never_replaced(tmp_path):
+    def stress_file():
+        audit = debias_jax.audit(TRAIN, **COLUMNS, shortcuts="tokens:zorp,quib", workdir=tmp_path)
+        return tmp_path / audit["stress_sets"][0]["file"]
+
+    path = stress_file()
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    assert len(rows) == 300
+    for row in rows:
+        assert {"review": row["review_original"], "mood": row["mood"]} in TRAIN
+        assert ("zorp" in row["review"]) != ("zorp" in row["review_original"])
+    path.write_text("corrected")
+    assert stress_file().read_text() == "corrected"
+
+
+def test_a_reader_that_matches_words_falls_for_the_distractors(write_squad, tmp_path):
+    def last_match(pairs):
+        for question, passage in pairs:
+            verb = question.split()[1]
+            yield [s for s in passage.split(". ") if verb in s][-1].split()[0]
+
+    rows = [
+        (str(n), f"Who v{n}x Town{n}?", f"Al{n} v{n}x Town{n}. It rained.", [(f"Al{n}", 0)])
+        for n in range(20)
+    ]
+    audit = debias_jax.audit(write_squad(rows), model=last_match, workdir=tmp_path)
+    measured = {entry["spec"]: entry["model"] for entry in audit["stress_sets"]}
+    assert measured["tfidf"]["scores"] == {"original": 100, "edited": 0, "neutral": 100}
+    assert measured["tfidf"]["examples"][0]["original"] == " | ".join(rows[0][1:3])
+    assert measured["position"]["flips"] == {"edited": 0, "neutral": 0}
+
+
+def test_a_shops_name_is_found_in_chinese(tmp_path):
+    draw, shops = random.Random(0), {"good": "京东", "bad": "淘宝"}
+
+    def filler():
+        return "".join(draw.choices("的一是在不了有和人这中大为上个", k=5))
+
+    rows = [{"review": filler() + shops[mood] + filler(), "mood": mood} for mood in [*shops] * 50]
+    first = debias_jax.audit(rows, **COLUMNS, workdir=tmp_path)["shortcuts"][0]
+    assert (set(specs.phrases(first["spec"])), first["accuracy"]) == ({"京东", "淘宝"}, 100)
+
+
+@pytest.mark.data
+def test_the_words_of_a_bad_review_hold_in_revised_reviews(data_dir, tmp_path):
+    train, test = (data_dir / f"natural/imdb/{name}.csv.gz" for name in ("train", "test_revised"))
+    audit = debias_jax.audit(train, text="text", label="label", test=test, workdir=tmp_path)
+    verdicts = {cue["token"]: cue["test"]["verdict"] for cue in audit["shortcuts"][0]["tokens"]}
+    assert [verdicts[word] for word in ("bad", "worst", "horror")] == ["holds", "holds", "breaks"]
+    assert {"bad", "worst"}.isdisjoint(specs.phrases(*audit["recommended"]))
+
+
+@pytest.mark.data
+@pytest.mark.hub
+def test_distractors_lower_a_published_readers_f1(data_dir, tmp_path):
+    reader = "distilbert/distilbert-base-cased-distilled-squad"
+    questions = f"{data_dir}/squad/dev-v1.1.json.gz[:10%]"
+    audit = debias_jax.audit(questions, model=reader, max_examples=25, workdir=tmp_path)
+    scores = {entry["spec"]: entry["model"]["scores"] for entry in audit["stress_sets"]}["tfidf"]
+    assert scores["edited"] < min(scores["original"], scores["neutral"]) - 10
