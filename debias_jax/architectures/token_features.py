@@ -34,6 +34,8 @@ class TokenTexts:
 
     ids: Ragged
     segments: Ragged
+    truncated: int = 0
+    """How many rows were cut at the token limit."""
 
     @property
     def lengths(self) -> np.ndarray:
@@ -101,7 +103,7 @@ class TokenFeaturizer:
             limit = arrays["lengths"].max()
             _log.info("%s of %s rows are cut to %d tokens", f"{cut:,}", f"{len(texts):,}", limit)
         ids = Ragged.from_lengths(arrays["ids"], arrays["lengths"])
-        return TokenTexts(ids, ids.with_values(arrays["segments"]))
+        return TokenTexts(ids, ids.with_values(arrays["segments"]), cut)
 
     def pieces(self, texts: Sequence[str]) -> tuple[Ragged, Ragged]:
         """The ids and character offsets of each whole text, with no special tokens."""
