@@ -1,4 +1,4 @@
-"""Any method, for VQA's many two-class problems (Clark et al. 2019, section 5.2)."""
+"""Any method, for one two-class problem an answer or a label (Clark et al. 2019, section 5.2)."""
 
 import dataclasses
 
@@ -10,17 +10,21 @@ from debias_jax.parts import Method, ModelOutput, Targets, Terms
 from debias_jax.parts.method import Metrics, Params, State
 
 
-def per_answer(method: Method) -> Method:
-    """Sums the loss over the answers, and gives an ensemble a bias with learned smoothing."""
+def per_answer(method: Method, *, smooth_bias: bool = True) -> Method:
+    """The method with its loss summed over the answers of `[batch, answers, 2]` targets.
+
+    With `smooth_bias`, an ensemble's biases get a learned smoothing, which softens their zeros.
+    """
+    smooths = smooth_bias and method.is_ensemble
 
     def init(output: ModelOutput, targets: Targets, key: Array) -> tuple[Params, State]:
         params, state = method.init(output, targets, key)
-        if method.is_ensemble:
+        if smooths:
             params = params | {"smoothing": {"bias": jnp.float32(-1)}}
         return params, state
 
     def smoothed(params: Params, targets: Targets) -> Targets:
-        if not method.is_ensemble:
+        if not smooths:
             return targets
         biases = (smooth(bias, params["smoothing"]["bias"]) for bias in targets.biases)
         return targets._replace(biases=tuple(biases))

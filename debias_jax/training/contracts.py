@@ -1,5 +1,6 @@
 """Checks what a model and a method return, while they are traced, and says what was expected."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,14 +12,22 @@ from debias_jax.parts import ModelOutput, Targets, Terms
 from debias_jax.parts.method import Params, State
 
 
-def checked_output(output: Any, targets: Targets) -> ModelOutput:
+def checked_output(
+    output: Any, targets: Targets, adapt_logits: Callable[[Array], Array]
+) -> ModelOutput:
+    """The module's output, with its logits adapted to the shape of the targets."""
     output = output if isinstance(output, ModelOutput) else ModelOutput(output)
-    if getattr(output.logits, "shape", None) != targets.gold.shape:
-        raise UserError(
-            f"The model returned {_describe(output.logits)}. Expected logits of shape "
-            f"{list(targets.gold.shape)} for this batch, alone or in a ModelOutput."
-        )
-    return output
+    expected = targets.gold.shape
+    if hasattr(output.logits, "shape"):
+        logits = adapt_logits(output.logits)
+        if logits.shape == expected:
+            return output._replace(logits=logits)
+        added_axes = logits.ndim - output.logits.ndim
+        expected = expected[: len(expected) - added_axes]
+    raise UserError(
+        f"The model returned {_describe(output.logits)}. Expected logits of shape "
+        f"{list(expected)} for this batch, alone or in a ModelOutput."
+    )
 
 
 def checked_summary(output: ModelOutput) -> Array:

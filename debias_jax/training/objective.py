@@ -54,6 +54,8 @@ class Objective:
     readout: Callable[[Array], dict[str, Array]] = lambda log_probs: {"log_probs": log_probs}
     precision: str = "default"
     """Of float32 matrix products, as in `jax.default_matmul_precision`."""
+    adapt_logits: Callable[[Array], Array] = lambda logits: logits
+    """Gives the module's logits the targets' shape, before the method and `readout` see them."""
 
     @property
     def methods(self) -> list[Method]:
@@ -71,7 +73,7 @@ class Objective:
         output, variables = self.model.init_with_output(
             jax.random.split(key)[0], inputs, **self._flags(train=False)
         )
-        output = contracts.checked_output(output, targets)
+        output = contracts.checked_output(output, targets, self.adapt_logits)
         (params, state), *others = (
             contracts.checked_start(method.init(output, targets, key)) for method in self.methods
         )
@@ -128,7 +130,7 @@ class Objective:
                 mutable=list(collections) if train else [],
                 **self._flags(train=train),
             )
-        return contracts.checked_output(output, batch.targets), dict(changed)
+        return contracts.checked_output(output, batch.targets, self.adapt_logits), dict(changed)
 
     def _flags(self, *, train: bool) -> dict[str, Any]:
         takes_flag = "train" in inspect.signature(type(self.model).__call__).parameters
