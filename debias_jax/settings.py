@@ -122,6 +122,7 @@ class TransformerSettings(Section):
     remat: bool = False
     fused_attention: bool = False
     trained_layers: Count | None = None
+    keep_head: bool = False
 
 
 class ReaderSettings(Section):

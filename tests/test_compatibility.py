@@ -11,11 +11,11 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from debias_jax.cli.arguments import build_parser
 from flax.traverse_util import flatten_dict
 
 import debias_jax
 from debias_jax import config, losses, parts, presets
-from debias_jax.cli.arguments import build_parser
 from debias_jax.commands.train import train
 from debias_jax.config import load_settings
 from debias_jax.runs.run_folder import RunFolder

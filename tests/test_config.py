@@ -95,7 +95,7 @@ def test_the_hash_follows_what_is_learned():
         ("--config.data.train=nowhere.json", "nowhere.json: no such file"),
         ("--config=squad_adv:smal", "Did you mean small?"),
         ("--config=squad", "Did you mean squad_adv?"),
-        ("--workdri=x", "unrecognized arguments"),
+        ("--workdri=x", "Unknown option"),
     ],
 )
 def test_mistakes_exit_with_one_line(cli, tmp_path, flag, message):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from debias_jax.cli.arguments import parse
+from debias_jax.cli.main import parse
 from debias_jax.config import load_settings
 from debias_jax.training.loop import Trainer
 
@@ -35,9 +35,9 @@ def arguments(line):
 def test_every_command_and_link_is_valid(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     lines = [line for _, code in blocks(page, "sh", "bash") for line in code.splitlines()]
-    for flags in map(parse, filter(None, map(arguments, lines))):
-        if "config" in flags and flags.config != "mine.py":
-            assert load_settings(flags.config, flags.overrides).name in flags.config
+    for command in map(parse, filter(None, map(arguments, lines))):
+        if (config := command.keywords.get("config", "mine.py")) != "mine.py":
+            assert load_settings(config, command.keywords["overrides"]).name in config
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path

@@ -80,6 +80,8 @@ class Task(abc.ABC):
     """The address of what `train.only_unsolved` asks. Several training sets need it too."""
     is_classification: ClassVar[bool] = False
     """Whether it has the classes that groups and decision rules need."""
+    is_multi_label: ClassVar[bool] = False
+    """Whether any number of its labels may apply to an example."""
 
     @abc.abstractmethod
     def read(

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 import debias_jax
-from debias_jax.cli.arguments import parse
+from debias_jax.cli.main import parse
 from debias_jax.data.generated import generate
 from debias_jax.shortcuts import specs
 from debias_jax.tables.writing import write_records
@@ -108,7 +108,7 @@ def audit_command(cli, tmp_path, monkeypatch):
 
 def test_only_the_cues_that_break_are_recommended(audit_command, tmp_path):
     command = shlex.split(audit_command("--test=later.csv")[1].partition("debias-jax ")[2])
-    (spec,) = parse(command).shortcut
+    (spec,) = parse(command).keywords["shortcut"]
     assert set(specs.phrases(spec)) == {"zorp", "quib"}
     found = json.loads((tmp_path / "audit/audit.json").read_text())["shortcuts"]
     verdicts = {cue["token"]: cue["test"]["verdict"] for s in found for cue in s["tokens"]}

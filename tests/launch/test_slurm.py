@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from debias_jax.cli.arguments import parse
+from debias_jax.cli.main import parse
 
 SCRIPT = Path(__file__).parents[2] / "launch/slurm.sh"
 TRAIN = ["--config=squad_adv", '--config.data.dev=it\'s $(a) `b` "c"\\\nEND\n* é']
@@ -79,7 +79,7 @@ def test_a_sweep_is_an_array_of_shards_and_then_a_job_for_the_table(bash):
     assert table["flags"] == [*array["flags"][:-2], "--dependency=afterany:7"]
     place = {"SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "2"}
     _, (started, requeued) = bash("-c", array["job"], STATUS="143", **place)
-    assert parse(started["flags"][2:]).shard == (2, 3)
+    assert parse(started["flags"][2:]).keywords["shard"] == (2, 3)
     assert requeued["flags"] == ["requeue", "7_2"]
     assert bash("-c", table["job"])[1][0]["flags"][2:] == SWEEP
 

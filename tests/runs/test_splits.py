@@ -5,8 +5,7 @@ import json
 
 import pytest
 
-from debias_jax.cli import dispatch
-from debias_jax.cli.arguments import parse
+from debias_jax.cli.main import parse
 from debias_jax.config import load_settings
 from debias_jax.data.leaks import SHARED
 from debias_jax.runs.resolve import resolve
@@ -77,5 +76,6 @@ def test_a_change_in_how_a_file_is_read_is_reported(classifier, caplog):
 def test_a_text_column_may_have_a_comma_in_its_name(tmp_path):
     (tmp_path / "t.csv").write_text('title,"Review, in full",y\na,b,c\n')
     flags = [f"--train={tmp_path}/t.csv", "--text=title,Review, in full", "--label=y"]
-    columns = dispatch._columns(parse(["audit", *flags, "--workdir=w"]))
+    given = parse(["audit", *flags, "--workdir=w"]).keywords
+    columns = given["table"].columns(given["train"])
     assert columns.text == ("title", "Review, in full")

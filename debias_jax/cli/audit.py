@@ -1,0 +1,57 @@
+"""The `audit` command."""
+
+import shlex
+
+from debias_jax.cli import flags
+from debias_jax.cli.terminal import show
+
+
+def audit(
+    *,
+    train: flags.Source,
+    workdir: flags.Workdir,
+    table: flags.Table = flags.Table(),
+    test: flags.Source | None = None,
+    shortcut: flags.Shortcuts = (),
+    model: str | None = None,
+    predictions: str | None = None,
+    max_examples: flags.Count = 300,
+    trust_code: flags.TrustCode = False,
+    data_dir: flags.DataDir = None,
+) -> None:
+    """Look for shortcuts in your own file, and in your model.
+
+    Args:
+        train: A table, or a SQuAD or MRQA file.
+        workdir: Where the results go.
+        test: Rows from where the model is used, in which each cue is checked.
+        model: A run, an export, or a transformers model's name or folder.
+        predictions: The column of --train that holds a model's labels.
+        max_examples: How many rows each stress set is made from.
+    """
+    from debias_jax.auditing.audit import audit
+    from debias_jax.reports.audit_report import audit_report
+
+    record = audit(
+        train,
+        table.columns(train),
+        workdir,
+        test=test,
+        shortcuts=shortcut,
+        model=model,
+        predictions=predictions,
+        max_examples=max_examples,
+        data_dir=data_dir,
+        trust_code=trust_code,
+    )
+    show(audit_report(record), workdir)
+    if record["recommended"]:
+        # A header may run over several lines, and is found whatever its spaces.
+        columns = {"text": ",".join(table.text), "label": table.label, "id": table.id}
+        columns = {flag: " ".join(name.split()) for flag, name in columns.items() if name}
+        given = {"train": train, **columns, "encoding": table.encoding}
+        pairs = [*given.items(), *(("shortcut", spec) for spec in record["recommended"])]
+        pairs += [("test", test), ("workdir", f"{workdir}-fit")]
+        command = shlex.join(["debias-jax", "fit", *(f"--{k}={v}" for k, v in pairs if v)])
+        if command.isprintable():
+            print(f"To train against what breaks: {command}")

@@ -1,0 +1,47 @@
+"""The `fit` command."""
+
+from debias_jax.cli import flags
+from debias_jax.cli.terminal import show
+
+
+def fit(
+    *,
+    train: flags.Source,
+    workdir: flags.Workdir,
+    table: flags.Table = flags.Table(),
+    shortcut: flags.Shortcuts = (),
+    dev: flags.Source | None = None,
+    test: flags.Source | None = None,
+    aims: flags.Aims = flags.Aims(),
+    tune: flags.Tune = False,
+    max_drop: flags.MaxDrop = None,
+    cluster: flags.Cluster = flags.Cluster(),
+    data_dir: flags.DataDir = None,
+    overrides: flags.Overrides,
+) -> None:
+    """Train on your own file, without leaning on its shortcuts.
+
+    Override any key with --config.KEY=VALUE, such as --config.method=reweight.
+
+    Args:
+        train: A table, or a SQuAD or MRQA file.
+        workdir: Where the results go.
+        dev: Rows like the training's, to score on. By default, a tenth of --train is held out.
+        test: A shifted set to score on.
+    """
+    from debias_jax.fitting.fit import fit
+
+    files = {"train": train, "dev": dev, "test": test}
+    with cluster.joined() as is_primary:
+        report = fit(
+            {name: source for name, source in files.items() if source},
+            table.columns(train),
+            shortcut,
+            workdir,
+            overrides=overrides | aims.keys(),
+            tune=tune,
+            max_drop=max_drop,
+            data_dir=data_dir,
+        )
+    if is_primary():
+        show(report, workdir)
