@@ -11,10 +11,11 @@ import logging
 import os
 import re
 import shutil
+import stat
 import tempfile
 import uuid
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
@@ -28,6 +29,16 @@ _log = logging.getLogger(__name__)
 
 MEMBER_SEPARATOR = "::"
 _STRING_BOUNDARY = re.compile(r'"(?<!\\")')
+_WRITE_REMEDIES = {
+    errno.ENOSPC: "Free some space",
+    errno.EDQUOT: "Free some space",
+    errno.EFBIG: "Raise the limit on a file's size (ulimit -f)",
+    errno.EACCES: "Get permission to write there or choose another place",
+    errno.EPERM: "Get permission to write there or choose another place",
+    errno.EROFS: "Choose a place that is not read-only",
+    errno.ENOTDIR: "Choose a path that does not lead through a file",
+    errno.EISDIR: "Give the path of a file",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -266,34 +277,81 @@ def absolute(path: Path) -> Path:
 
 
 @contextlib.contextmanager
+def no_more_open_than(paths: Iterable[str | Path | None]) -> Iterator[None]:
+    """A block in which all that the process creates is as private as the most private of `paths`.
+
+    It sets the umask, which threads and child processes share. What names no local file is ignored.
+    """
+    files = [split_location(path)[0] for path in paths if path]
+    closed = functools.reduce(int.__or__, map(_closed_to, filter(os.path.exists, files)), 0)
+    before = os.umask(0o077)  # It cannot be read without being set.
+    os.umask(before | closed)
+    try:
+        yield
+    finally:
+        os.umask(before)
+
+
+def _closed_to(path: Path) -> int:
+    """The umask that shuts out the group, or everyone else, if they cannot read `path`."""
+    path = path.resolve()
+    parts = [path, *(filter(Path.is_file, path.iterdir()) if path.is_dir() else ())]
+    # Each status, with the permission that reading takes, as the bit for everyone else.
+    needs = [(part.stat(), stat.S_IROTH) for part in parts]
+    needs += [(parent.stat(), stat.S_IXOTH) for parent in path.parents]
+    if all(status.st_mode & bit for status, bit in needs):
+        return 0
+    # New files get this process's group, which need not be the group that may read the input.
+    is_open_to_group = all(
+        status.st_mode & (bit << 3 if status.st_gid == os.getegid() else bit)
+        for status, bit in needs
+    )
+    return stat.S_IRWXO if is_open_to_group else stat.S_IRWXO | stat.S_IRWXG
+
+
+@contextlib.contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """Yields a temporary local path, which replaces `path` if the block ends without an error."""
+    """Yields a temporary local path, which replaces `path` if the block ends without an error.
+
+    The new file is never more open than the one that it replaces.
+    """
     if is_remote(path):  # A bucket's object appears whole when its upload ends.
         with tempfile.TemporaryDirectory() as folder:
             yield Path(folder, path.name)
             path.write_bytes(Path(folder, path.name).read_bytes())
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name[:40]}.{uuid.uuid4().hex}.partial")
-    try:
-        with explaining_a_full_disk(path):
+    with explaining_write_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        mode = None
+        if path.is_file():
+            partial.touch(stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR)  # Less the umask.
+            mode = partial.stat().st_mode & path.stat().st_mode
+        try:
             yield partial
+            if mode is not None:  # Some writers make the file anew.
+                partial.chmod(mode)
             partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        finally:
+            if os.path.lexists(partial):
+                partial.unlink()
 
 
 @contextlib.contextmanager
-def explaining_a_full_disk(path: Path) -> Iterator[None]:
+def explaining_write_errors(path: Path) -> Iterator[None]:
+    """Turns a failure to write under `path` into a `UserError` with its cause and remedy."""
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in _WRITE_REMEDIES:
             raise
         raise UserError(
-            f"{path} could not be written ({error.strerror}). Nothing that was saved is lost. "
-            "Free some space, and run the same command again."
+            f"{path} could not be written ({os.strerror(error.errno)}). Nothing that was saved is "
+            f"lost. {_WRITE_REMEDIES[error.errno]}, and run the same command again."
         ) from error
+
+
+explaining_a_full_disk = explaining_write_errors
 
 
 def copy_if_missing(original: Path, path: Path) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from debias_jax.errors import UserError
-from debias_jax.storage.files import is_remote
+from debias_jax.storage.files import explaining_write_errors, is_remote
 
 _log = logging.getLogger(__name__)
 
@@ -50,10 +50,11 @@ def _busy(folder: Path) -> UserError:
 def _file_lock(folder: Path) -> Iterator[None]:
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give --workdir a folder.")
-    folder.mkdir(parents=True, exist_ok=True)
     held = FileLock(folder / ".lock", blocking=False)
     try:
-        held.acquire()
+        with explaining_write_errors(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            held.acquire()
     except Timeout as error:
         raise _busy(folder) from error
     try:

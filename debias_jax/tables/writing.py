@@ -48,12 +48,15 @@ def write_records(
     added: Mapping[str, Sequence[Any]] | None = None,
     *,
     typed: "pa.Table | None" = None,
+    verbatim: bool = False,
 ) -> None:
     """Writes the format that the suffix names.
 
     Args:
         added: More columns, which go last.
         typed: The same records with their Arrow types, for Parquet to keep.
+        verbatim: Writes CSV for a program to train on, with no apostrophe before text that a
+            spreadsheet would run as a formula.
     """
     check_output(path, records)
     suffix, added = path.suffix.lower(), added or {}
@@ -74,16 +77,19 @@ def write_records(
         with atomically(path) as partial:
             workbooks.write_rows(partial, ([_in_workbook(cell) for cell in row] for row in rows))
     else:
-        write_text(path, delimited(rows, "," if suffix == ".csv" else "\t"))
+        write_text(path, delimited(rows, "," if suffix == ".csv" else "\t", verbatim=verbatim))
 
 
-def delimited(rows: Iterable[Sequence[Any]], separator: str = ",") -> str:
+def delimited(
+    rows: Iterable[Sequence[Any]], separator: str = ",", *, verbatim: bool = False
+) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def line(row: Sequence[Any]) -> str:
         # Only with its usual line ending does `csv` quote both of those characters.
         text = io.StringIO()
-        csv.writer(text, delimiter=separator).writerow(_guarded(_in_text(cell)) for cell in row)
+        cells = map(_in_text, row)
+        csv.writer(text, delimiter=separator).writerow(cells if verbatim else map(_guarded, cells))
         return text.getvalue().removesuffix("\r\n") + "\n"
 
     return "".join(map(line, rows))

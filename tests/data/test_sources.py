@@ -118,6 +118,6 @@ def test_the_cache_is_keyed_by_content_and_survives_damage(cache_dir):
         return cache.cached("test", content, lambda: {"x": np.array(value)})["x"]
 
     assert [get("a", 1), get("a", 2), get("b", 3)] == [1, 1, 3]
-    for path in (cache_dir / "test").iterdir():
+    for path in (cache_dir / "test").glob("*.npz"):
         path.write_bytes(path.read_bytes()[:40])
     assert get("a", 4) == 4
