@@ -55,8 +55,15 @@ if [[ " $* " =~ \ --jobs[=\ ]([2-9]|[1-9][0-9]+)\  ]]; then
   ((nodes == 1)) || fail "--jobs divides one node. For more, give --shards in place of --nodes."
   tasks=1  # It hands the GPUs out itself.
 fi
-command=("$python" "$checkout/launch/main.py" "$@")
-((nodes * tasks == 1)) || command+=(--detect_cluster)
+arguments=("$@")
+((nodes * tasks == 1)) || arguments+=(--detect_cluster)
+command=("$python" "$checkout/launch/main.py" "${arguments[@]}")
+
+# The job would find a mistake only after its wait in the queue.
+status=0
+"$python" "$checkout/launch/check.py" "${arguments[@]}" ${shards:+"--shard=0/$shards"} || status=$?
+((status != 2)) || fail "the job would refuse: debias-jax ${arguments[*]}"
+((status == 0)) || fail "$python cannot run debias-jax. Run make .venv/installed, or give --python."
 
 options=(--job-name=debias-jax --nodes="$nodes" --ntasks-per-node="$tasks" --gres="gpu:$gpus"
   --time="$limit" --signal=TERM@120 --requeue --open-mode=append)
@@ -72,8 +79,8 @@ job() {  # MORE ARGUMENTS, for the job's shell to expand
 [[ -z \$SLURM_CPUS_PER_TASK ]] || export SRUN_CPUS_PER_TASK=\$SLURM_CPUS_PER_TASK
 srun$(printf ' %q' "${command[@]}") $*
 status=\$?
-own=\${SLURM_ARRAY_JOB_ID:+\${SLURM_ARRAY_JOB_ID}_\$SLURM_ARRAY_TASK_ID}
-if ((status == 143)); then scontrol requeue "\${own:-\$SLURM_JOB_ID}"; fi
+task=\${SLURM_ARRAY_JOB_ID:+\${SLURM_ARRAY_JOB_ID}_\$SLURM_ARRAY_TASK_ID}
+if ((status == 143)); then scontrol requeue "\${task:-\$SLURM_JOB_ID}"; fi
 exit \$status
 END
 }

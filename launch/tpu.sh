@@ -13,6 +13,7 @@ The arguments must include --workdir=gs://BUCKET/FOLDER, which outlives the slic
   --project=ID     (default: gcloud's own)
   --data=gs://...  a folder to copy to each worker, where it is data/ and the default --data_dir
   --tries=N        how often to start, preemptions included (default: 20)
+  --python=PATH    checks the arguments (default: the checkout's .venv/bin/python, or python3)
   --on-demand      does not ask for Spot capacity
   --dry-run        prints the commands, and runs none
 END
@@ -21,6 +22,9 @@ END
 say() { echo "$1" >&2; }
 fail() { say "error: $1"; exit "${2:-2}"; }
 
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+python=$checkout/.venv/bin/python
+[[ -x $python ]] || python=python3
 name='' zone='' project='' type=v5litepod-8 version='' data='' tries=20 spot=--spot dry=''
 while (($#)); do
   case $1 in
@@ -31,6 +35,9 @@ while (($#)); do
     --version=*) version=${1#*=} ;;
     --data=*) data=${1#*=} ;;
     --tries=*) tries=${1#*=} ;;
+    --python=/*) python=${1#*=} ;;
+    --python=*/*) python=$PWD/${1#*=} ;;
+    --python=*) python=${1#*=} ;;
     --on-demand) spot='' ;;
     --dry-run) dry=1 ;;
     --help) usage; exit ;;
@@ -60,7 +67,6 @@ else
   arguments+=(--detect_cluster)
 fi
 
-checkout=$(cd "$(dirname "$0")/.." && pwd)
 pause=${DEBIAS_TPU_PAUSE:-60}
 most_failed_lists=10
 
@@ -70,7 +76,16 @@ run() {
 tpu() { run gcloud compute tpus tpu-vm "$@" --zone="$zone" ${project:+--project="$project"}; }
 on_workers() { tpu ssh "$name" --worker=all --command="bash tpu_worker.sh$(printf ' %q' "$@")"; }
 
-# gcloud would find this out only once the slice is up, and costing money.
+# The workers would find a mistake only once the slice is up, and costing money.
+check_arguments() {
+  local status=0
+  (cd "$checkout" && "$python" launch/check.py "${arguments[@]}") || status=$?
+  ((status != 2)) || fail "the workers would refuse: debias-jax ${arguments[*]}"
+  ((status == 0)) ||
+    fail "$python cannot check the arguments. Run make .venv/installed, or give --python."
+}
+
+# So would gcloud find a missing key.
 check_key() {
   local key=$HOME/.ssh/google_compute_engine fingerprint
   fingerprint=$(ssh-keygen -lf "$key" 2>/dev/null | awk '{ print $2 }') ||
@@ -143,6 +158,7 @@ watch() {
   done
 }
 
+check_arguments
 [[ $dry ]] || check_key
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT

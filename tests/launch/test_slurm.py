@@ -11,6 +11,9 @@ import pytest
 from debias_jax.cli.main import parse
 
 SCRIPT = Path(__file__).parents[2] / "launch/slurm.sh"
+UNCHECKED = SCRIPT, "--python=true"
+"""Python would take a second to check the arguments."""
+CHECKED = SCRIPT, f"--python={sys.executable}"
 TRAIN = ["--config=squad_adv", '--config.data.dev=it\'s $(a) `b` "c"\\\nEND\n* é']
 SWEEP = ["sweep", *TRAIN]
 
@@ -52,7 +55,7 @@ def bash(tmp_path):
 
 @pytest.mark.parametrize(("status", "then"), [(143, [["requeue", "7"]]), (2, [])])
 def test_a_job_queues_itself_again_only_after_a_signal(bash, status, then):
-    _, (submitted,) = bash(SCRIPT, "--nodes=2", "--gpus=4", "--partition=big", "--", *TRAIN)
+    _, (submitted,) = bash(*UNCHECKED, "--nodes=2", "--gpus=4", "--partition=big", "--", *TRAIN)
     assert {"--nodes=2", "--ntasks-per-node=4", "--partition=big"} <= set(submitted["flags"])
     done, (started, *rest) = bash("-c", submitted["job"], STATUS=str(status))
     assert started["flags"][2:] == [*TRAIN, "--detect_cluster"]
@@ -60,21 +63,21 @@ def test_a_job_queues_itself_again_only_after_a_signal(bash, status, then):
 
 
 def test_it_asks_for_cpus_and_memory_and_hands_the_cpus_to_srun(bash):
-    _, (submitted,) = bash(SCRIPT, "--gpus=2", "--", *TRAIN)
+    _, (submitted,) = bash(*UNCHECKED, "--gpus=2", "--", *TRAIN)
     assert {"--cpus-per-task=4", "--mem=64G"} <= set(submitted["flags"])
     _, (started,) = bash("-c", submitted["job"], SLURM_CPUS_PER_TASK="4")
     assert started["cpus"] == "4"
 
 
 def test_the_users_own_requests_and_bare_flags_reach_sbatch(bash):
-    own = ["--mem-per-gpu=9G", "--exclusive", "--cpus-per-gpu=3", "--comment=a b"]
-    done, calls = bash(SCRIPT, *own, "--", *TRAIN)
+    requests = ["--mem-per-gpu=9G", "--exclusive", "--cpus-per-gpu=3", "--comment=a b"]
+    done, calls = bash(*UNCHECKED, *requests, "--", *TRAIN)
     assert done.returncode == 0, done.stderr
-    assert calls[0]["flags"][-4:] == own
+    assert calls[0]["flags"][-4:] == requests
 
 
 def test_a_sweep_is_an_array_of_shards_and_then_a_job_for_the_table(bash):
-    _, (array, table) = bash(SCRIPT, "--shards=3", "--", *SWEEP)
+    _, (array, table) = bash(*UNCHECKED, "--shards=3", "--", *SWEEP)
     assert "--array=0-2" in array["flags"]
     assert table["flags"] == [*array["flags"][:-2], "--dependency=afterany:7"]
     place = {"SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "2"}
@@ -85,7 +88,7 @@ def test_a_sweep_is_an_array_of_shards_and_then_a_job_for_the_table(bash):
 
 
 def test_a_sweep_with_jobs_is_one_process_with_all_the_gpus(bash):
-    _, (submitted,) = bash(SCRIPT, "--gpus=4", "--", *SWEEP, "--jobs=4")
+    _, (submitted,) = bash(*UNCHECKED, "--gpus=4", "--", *SWEEP, "--jobs=4")
     assert {"--ntasks-per-node=1", "--gres=gpu:4", "--cpus-per-task=16"} <= set(submitted["flags"])
     assert "--detect_cluster" not in submitted["job"]
 
@@ -103,10 +106,36 @@ def test_a_sweep_with_jobs_is_one_process_with_all_the_gpus(bash):
     ],
 )
 def test_a_mistake_submits_nothing(bash, flags, cause):
-    done, calls = bash(SCRIPT, *flags)
+    done, calls = bash(*UNCHECKED, *flags)
     assert (done.returncode > 0, cause in done.stderr, calls) == (True, True, [])
 
 
 def test_a_dry_run_submits_nothing(bash):
-    done, calls = bash(SCRIPT, "--dry-run", "--shards=2", "--", *SWEEP)
+    done, calls = bash(*UNCHECKED, "--dry-run", "--shards=2", "--", *SWEEP)
     assert (done.returncode, calls, done.stdout.count("\nsrun ")) == (0, [], 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--config=squad_adv", "--config.train.epoch=2"], "train.epochs"),
+        (["fit", "--train=a.csv", "--workdir=run", "--config.metod=jtt"], "metod is not a key"),
+        (["predict", "--model=a", "--input=a.csv", "--output=b.csv"], "--detect_cluster"),
+    ],
+)
+def test_a_command_that_would_be_refused_is_not_queued(bash, arguments, cause):
+    done, calls = bash(*CHECKED, "--gpus=2", "--", *arguments)
+    assert (done.returncode, calls) == (2, [])
+    assert cause in done.stderr.splitlines()[0]
+
+
+def test_fit_is_queued_for_several_gpus_with_flags_that_it_takes(bash):
+    fit = "fit", "--train=a.csv", "--text=review", "--label=mood", "--workdir=run"
+    _, (submitted,) = bash(*CHECKED, "--gpus=2", "--", *fit)
+    _, (started,) = bash("-c", submitted["job"])
+    assert parse(started["flags"][2:]).keywords["cluster"].detect_cluster
+
+
+def test_nothing_is_queued_for_a_missing_interpreter(bash):
+    done, calls = bash(SCRIPT, "--python=/no/such/python", "--", *TRAIN)
+    assert (done.returncode, "give --python" in done.stderr, calls) == (2, True, [])

@@ -19,6 +19,7 @@ PROGRAMS = {
         test -e "$CLOUD/key" && echo '3072 SHA256:ours me@here (RSA)'""",
     "ssh-add": 'cat "$CLOUD/agent"',
     "python3": """
+        [[ $1 != launch/check.py ]] || exit 0
         echo "$*" >>installs
         mkdir -p debias_jax_env/bin && cp "$CLOUD/bin/program" debias_jax_env/bin/debias-jax""",
     # Where `held` exists, a worker's first run lasts until the fault `release`.
@@ -57,11 +58,12 @@ class Cloud:
     def read(self, name):
         return (self.folder / name).read_text()
 
-    def launch(self, *flags, arguments=ARGUMENTS, **faults):
+    def launch(self, *flags, arguments=ARGUMENTS, checkout=None, **faults):
         self.write("calls")
         for verb, befalls in faults.items():
             self.write(f"faults/{verb}", "\n".join(befalls) + "\n")
-        script, path = self.folder / "checkout/launch/tpu.sh", os.environ["PATH"]
+        script = (checkout or self.folder / "checkout") / "launch/tpu.sh"
+        path = os.environ["PATH"]
         variables = {"PATH": f"{self.folder}/bin:{path}", "HOME": self.folder, "CLOUD": self.folder}
         return subprocess.run(
             ["bash", script, "--name=slice", "--zone=here", *flags, "--", *arguments],
@@ -200,3 +202,21 @@ def test_a_mistake_creates_nothing(cloud, flag):
 def test_a_sweep_with_jobs_joins_no_cluster(cloud):
     done = cloud.launch("--dry-run", arguments=["sweep", "--jobs=8", *ARGUMENTS])
     assert (done.returncode, "--detect_cluster" in done.stdout) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["--config=hans_bret"], "hans_bert"), (["fit", "--train=data/a.csv", "--tunes"], "--tunes")],
+)
+def test_nothing_is_created_for_a_command_that_would_be_refused(cloud, arguments, cause):
+    arguments = [*arguments, "--workdir=gs://bucket/run"]
+    done = cloud.launch(f"--python={sys.executable}", arguments=arguments, checkout=ROOT)
+    assert (done.returncode, cloud.calls()) == (2, [])
+    assert cause in done.stderr.splitlines()[0]
+
+
+@pytest.mark.parametrize("arguments", [["fit", "--train=data/a.csv"], ["--config=data/mine.py"]])
+def test_files_that_only_the_workers_have_pass_the_check(cloud, arguments):
+    flags = f"--python={sys.executable}", "--dry-run", "--type=v5litepod-16"
+    done = cloud.launch(*flags, arguments=[*arguments, "--workdir=gs://bucket/run"], checkout=ROOT)
+    assert (done.returncode, "--detect_cluster" in done.stdout) == (0, True), done.stderr
