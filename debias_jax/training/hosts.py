@@ -3,6 +3,8 @@
 import contextlib
 import logging
 import os
+import re
+import threading
 from collections.abc import Callable, Iterator
 
 import jax
@@ -15,10 +17,18 @@ _log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 45
 """How long the hosts wait for one that has fallen silent."""
+_COMMUNICATION_ERROR = re.compile("Gloo|NCCL|UNAVAILABLE")
+_LOST_PEER = re.compile(
+    "connection (closed|reset|refused)|socket closed|broken pipe|remote process exited|timed out"
+    "|heartbeat",
+    re.IGNORECASE,
+)
+_have_communicated = threading.Event()
+"""Set by the first collective that succeeds. Until then, no host can have been lost."""
 
 
 @contextlib.contextmanager
-def joined(coordinator: str | None, count: int | None, own_index: int | None) -> Iterator[None]:
+def joined(coordinator: str | None, count: int | None, index: int | None) -> Iterator[None]:
     """Joins the coordinator at `HOST:PORT`. Without one, JAX detects the cluster."""
     # It would take SIGTERM for itself, and the training loop agrees on its own last step.
     jax.config.update("jax_enable_preemption_service", False)
@@ -27,7 +37,7 @@ def joined(coordinator: str | None, count: int | None, own_index: int | None) ->
         jax.distributed.initialize(
             coordinator,
             count,
-            own_index,
+            index,
             cluster_detection_method="deactivate" if coordinator else None,
             coordinator_bind_address=coordinator if loopback else None,
             heartbeat_timeout_seconds=_PATIENCE_SECONDS,
@@ -40,10 +50,19 @@ def joined(coordinator: str | None, count: int | None, own_index: int | None) ->
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if not any(word in str(error) for word in ("Gloo", "NCCL", "UNAVAILABLE")):
+        if not _COMMUNICATION_ERROR.search(str(error)):
             raise
-        _log.error("Another host was lost. Start them all again to resume. (%.200s)", error)
-        os._exit(1)  # An ordinary exit would wait for the lost host.
+        _log.error("%s The error was: %s", _diagnosis(str(error)), error)
+        os._exit(1)  # An ordinary exit would wait for hosts that it cannot reach.
+
+
+def _diagnosis(error: str) -> str:
+    if _have_communicated.is_set() and _LOST_PEER.search(error):
+        return "Another host was lost. Start them all again to resume."
+    return (
+        "The hosts could not compute together. Check each one's devices and the network between "
+        "them. On GPUs, NCCL_DEBUG=INFO logs more."
+    )
 
 
 def count() -> int:
@@ -60,7 +79,7 @@ def is_primary() -> bool:
 
 
 def on_primary(action: Callable[[], object]) -> None:
-    """The primary host does this while the others wait. If it fails, they all do."""
+    """Runs `action` on the primary host while the others wait. If it fails, they all do."""
     failure = None
     try:
         if is_primary():
@@ -82,4 +101,8 @@ def check_agreement(sha256: str, subject: str) -> None:
 
 
 def _gather(array: np.ndarray) -> np.ndarray:
-    return multihost_utils.process_allgather(array) if count() > 1 else array[None]
+    if count() == 1:
+        return array[None]
+    gathered = multihost_utils.process_allgather(array)
+    _have_communicated.set()
+    return gathered

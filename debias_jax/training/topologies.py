@@ -14,6 +14,8 @@ from debias_jax.training.devices import Devices, divide_cpu
 
 _CHIP_MEMORY = {"v3": 32, "v4": 32, "v5e": 16, "v5p": 95, "v6e": 32}
 """In GiB, as Google publishes it."""
+_MEGACORE_CHIPS = ("v4", "v5p")
+"""A real slice joins the two cores of each into one device. The compiler does only if asked."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,13 +38,13 @@ class Topology:
         return cls(name, chip, math.prod(map(int, grid.split("x"))))
 
     def devices(self) -> Devices:
-        """Call it before any computation. It leaves the process with CPUs alone."""
+        """The devices to compile for. Call it before any computation: it limits JAX to CPUs."""
         os.environ["TPU_SKIP_MDS_QUERY"] = "1"  # Or libtpu asks a cloud's server what it runs on.
         jax.config.update("jax_platforms", "cpu")
         return Devices(given=self._cpus() if self.chip == "cpu" else self._tpus())
 
     def bytes_per_device(self, devices: Devices) -> int:
-        """A chip may hold two devices. A CPU's devices share the machine's memory."""
+        """One device's memory. A v3 chip holds two devices, and a CPU's share the machine's."""
         if self.chip == "cpu":
             return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // len(devices)
         return _CHIP_MEMORY[self.chip] * 2**30 * self.chips // len(devices)
@@ -54,8 +56,11 @@ class Topology:
         return found[: self.chips]
 
     def _tpus(self) -> list[Any]:
-        # The default, four chips to a host, is refused for a slice of one.
-        options = {"chips_per_host_bounds": (1, 1, 1)} if self.chips == 1 else {}
+        options: dict[str, object] = {}
+        if self.chip in _MEGACORE_CHIPS:
+            options["chip_config_name"] = "megacore"
+        if self.chips == 1:  # The default, four chips to a host, is refused for a slice of one.
+            options["chips_per_host_bounds"] = (1, 1, 1)
         try:
             return topologies.get_topology_desc(self.name, "tpu", **options).devices
         except RuntimeError as error:
