@@ -49,7 +49,9 @@ CASES = {
 
 def measure(scratch: Path, *, small: bool) -> Iterator[tuple[str, object]]:
     divide_cpu(2)  # With no accelerator, two devices are compared with one.
-    cpu, references, faults = Devices(given=jax.devices("cpu")[:1]), {}, []
+    cpu = Devices(given=jax.devices("cpu")[:1])
+    references = {}
+    faults = []
     for name, case in CASES.items():
         if case.config not in references:
             trainer = _trainer(case.config, {}, cpu)
@@ -73,7 +75,8 @@ def _trainer(config: str, keys: Mapping[str, object], devices: Devices) -> Train
 
 
 def _figures(trainer: Trainer, first: Any) -> np.ndarray:
-    state, figures = trainer.devices.replicate(jax.tree.map(np.array, first)), []
+    state = trainer.devices.replicate(jax.tree.map(np.array, first))
+    figures = []
     for step in range(_STEPS):
         state, report = trainer.step(state, trainer.batch(step))
         figures.append([report["loss"], report["gradient_norm"]])

@@ -26,7 +26,8 @@ def measure(scratch: Path, *, small: bool) -> Iterator[tuple[str, object]]:
     """One layer of BERT-base in bfloat16, since every layer costs the same."""
     rows, tokens, width, dtype = (4, 32, 64, "float32") if small else (128, 128, 768, "bfloat16")
     config = EncoderConfig("bert", 100, tokens, 2, 1, width, width // 64, 4 * width)
-    model, key = TransformerReader(Encoder(config)), jax.random.key(0)
+    model = TransformerReader(Encoder(config))
+    key = jax.random.key(0)
     ids = np.random.default_rng(0).integers(100, size=(rows, tokens), dtype=np.int32)
     inputs = jax.device_put(TokenInputs(ids, np.zeros_like(ids), np.ones_like(ids, bool)))
     shapes = jax.eval_shape(model.init, key, inputs)

@@ -30,8 +30,9 @@ _LINES_OF_AN_ERROR = 20
 
 
 def run_part(name: str, scratch: Path, seconds: float | None, *, small: bool) -> dict[str, Any]:
-    """In a process of its own, since JAX keeps a GPU's memory, and a fault may be a hang."""
-    result, log = scratch / f"{name}.json", scratch / f"{name}.log"
+    """Runs a part in a new process, since JAX keeps a GPU's memory, and a fault may be a hang."""
+    result = scratch / f"{name}.json"
+    log = scratch / f"{name}.log"
     command = [sys.executable, "-m", "benchmarks.accelerator.run", f"--inner={name}"]
     command += [f"--output={result}", *(["--small"] if small else [])]
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "DEBIAS_CACHE_DIR": str(scratch / "cache")}
@@ -80,7 +81,8 @@ def check(parts: list[str], output: Path, *, small: bool, limited: bool) -> bool
 
 def _measure(name: str, output: Path, *, small: bool) -> None:
     """A part yields its figures one by one, so that one which is cut short keeps the earlier."""
-    part, figures = importlib.import_module(f"benchmarks.accelerator.{name}"), {}
+    part = importlib.import_module(f"benchmarks.accelerator.{name}")
+    figures: dict[str, Any] = {}
     for key, value in part.measure(output.parent, small=small):
         figures[key] = value
         write_json(output, figures)

@@ -19,7 +19,8 @@ _SHORT_PASSAGES = {"data.train": "generated:facts:train", "runtime.max_shapes": 
 
 
 def measure(scratch: Path, *, small: bool) -> Iterator[tuple[str, object]]:
-    encoder, batches = scratch / "bert", 2 if small else 24
+    encoder = scratch / "bert"
+    batches = 2 if small else 24
     _write_encoder(encoder, _TINY_BERT if small else {})
     pairs = {"data.train": f"{stand_ins.PREFIX}mnli:train", "data.dev": None}
     questions = _SHORT_PASSAGES if small else {"data.train": f"{stand_ins.PREFIX}squad:train"}

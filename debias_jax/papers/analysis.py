@@ -40,10 +40,10 @@ def analyze(
         _log.info("Probing %s", name)
         encoded = model.task.encode(examples, model.featurizer)
         outputs = summarizer(model.params, encoded)
-        owners = (
-            np.arange(len(examples)) if encoded.example_index is None else encoded.example_index
-        )
-        states.append(np.array(outputs["summary"])[np.unique(owners, return_index=True)[1]])
+        summaries = np.array(outputs["summary"])
+        if encoded.example_index is not None:  # A long passage is shown by its first window.
+            summaries = summaries[np.unique(encoded.example_index, return_index=True)[1]]
+        states.append(summaries)
         whole = model.task.decode(examples, encoded, outputs)
         probed = probes.run_probes(model, examples, data_dir)
         sets[name] = {
@@ -54,8 +54,8 @@ def analyze(
                 for probe, (candidates, solved) in probed.items()
             },
         }
-    for own, points in zip(sets.values(), _t_sne(states), strict=True):
-        own["points"] = points.tolist()
+    for figures, points in zip(sets.values(), _t_sne(states), strict=True):
+        figures["points"] = points.tolist()
     kind = "[CLS] states" if isinstance(model.task.layout, Windows) else "max-pooled passage states"
     analysis = {"states": kind, "sets": sets}
     write_versioned(folder.analysis, analysis)
@@ -70,4 +70,4 @@ def _t_sne(states: list[np.ndarray]) -> list[np.ndarray]:
     points = np.zeros((len(every), 2))
     if len(every) > 2:
         points = TSNE(perplexity=min(30, len(every) / 3), random_state=0).fit_transform(every)
-    return np.split(points.astype(float).round(2), np.cumsum([len(own) for own in states])[:-1])
+    return np.split(points.astype(float).round(2), np.cumsum([len(part) for part in states])[:-1])

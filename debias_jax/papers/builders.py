@@ -35,11 +35,11 @@ def resplit(source: str, output: Path, seed: int, keep: float, data_dir: Path | 
     require_free(output, [f"{name}_{part}.json" for name, part in parts], "--output")
     examples = read_split(read_visual_questions, source, data_dir).examples
     splits = changing_priors.resplit(examples, seed=seed, keep=keep)
-    for name, own in splits.items():
-        vqa.write(output, name, own)
-    rows = [
-        [name, f"{len(own):,}", f"{len({e.image for e in own}):,}"] for name, own in splits.items()
-    ]
+    rows = []
+    for name, questions in splits.items():
+        vqa.write(output, name, questions)
+        images = {question.image for question in questions}
+        rows.append([name, f"{len(questions):,}", f"{len(images):,}"])
     dropped = (
         f"{len(examples) - sum(map(len, splits.values())):,} questions were dropped to skew them."
     )
@@ -109,7 +109,8 @@ def _with_passages(path: Path, domain: str) -> tuple[dict[str, Records], list[La
         examples = read_split(read_questions, str(path), None).examples
         if not any(example.passage for example in examples):
             raise UserError(f"{path} has no passages. Give the folder with qa/ and evidence/.")
-        every, dev = _records(path), sources.parse(f"{path}[75%:]")
+        every = _records(path)
+        dev = sources.parse(f"{path}[75%:]")
         kept = [
             (_with_document(r), dev.includes(e.context))
             for r, e in zip(every, examples, strict=True)
@@ -126,12 +127,13 @@ def _with_passages(path: Path, domain: str) -> tuple[dict[str, Records], list[La
         if lost_files := sorted(documents.missing):
             count = f"{len(lost_files):,}"
             _log.warning("%s evidence file(s) are missing: %s", count, list_some(lost_files))
-        ranker, every = evidence.fit_ranker(options["train"]), asked["train"] + asked["dev"]
+        ranker = evidence.fit_ranker(options["train"])
+        every = asked["train"] + asked["dev"]
         parts = {
             name: [
                 {key: record[key] for key in ("QuestionId", "Question", "Answer")} | passage
-                for record, own in zip(records, options[name], strict=True)
-                if (passage := evidence.best_passage(own, ranker))
+                for record, candidates in zip(records, options[name], strict=True)
+                if (passage := evidence.best_passage(candidates, ranker))
             ]
             for name, records in asked.items()
         }
@@ -185,7 +187,8 @@ def _classifier_table(stages: dict[str, list[str]], gold: Sequence[str]) -> Tabl
         )
         accuracy = statistics.fmean(a == b for a, b in zip(gold, kinds, strict=True))
         cells = (
-            " / ".join(f"{100 * value:.1f}" for value in own) for own in zip(*figures, strict=True)
+            " / ".join(f"{100 * value:.1f}" for value in of_type)
+            for of_type in zip(*figures, strict=True)
         )
         rows.append([name, f"{100 * accuracy:.1f}", *cells])
     return Table(["method", "accuracy", *(f"{kind} P / R / F1" for kind in HELD_OUT_TYPES)], rows)

@@ -44,9 +44,11 @@ def plant(
             token = gold
         else:
             token = (gold + 1 + int(choice * (len(classes) - 1))) % len(classes)
-        hypothesis, group = f"{token} {example.texts[-1]}", example.group
+        hypothesis = f"{token} {example.texts[-1]}"
+        group = example.group
         if variant == "dependent":
-            hypothesis, group = f"{hypothesis} {unreliable:d}", f"indicator_{unreliable:d}"
+            hypothesis += f" {unreliable:d}"
+            group = f"indicator_{unreliable:d}"
         planted.append(example._replace(texts=(*example.texts[:-1], hypothesis), group=group))
     return planted
 

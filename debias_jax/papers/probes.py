@@ -56,7 +56,8 @@ def most_similar_sentence(examples: Sequence[QAExample], encoder: str) -> list[Q
     """The questions whose nearest sentence holds an answer, with that sentence as the passage."""
     words = tokenize([example.passage for example in examples])
     numbers: dict[str, int] = {}
-    bounds, candidates = [], []
+    bounds = []
+    candidates = []
     for row, example in enumerate(examples):
         parts = np.split(words.offsets[row], np.flatnonzero(np.diff(words.sentences[row])) + 1)
         bounds.append([(part[0, 0], part[-1, 1]) for part in parts if len(part)])
@@ -65,9 +66,9 @@ def most_similar_sentence(examples: Sequence[QAExample], encoder: str) -> list[Q
     vectors = sentence_vectors(encoder, list(numbers))
 
     kept = []
-    for example, own, (question, *sentences) in zip(examples, bounds, candidates, strict=True):
+    for example, spans, (question, *sentences) in zip(examples, bounds, candidates, strict=True):
         if sentences:
-            start, end = own[np.argmax(vectors[sentences] @ vectors[question])]
+            start, end = spans[np.argmax(vectors[sentences] @ vectors[question])]
             if any(start <= first and last <= end for first, last in example.spans):
                 sentence = example.passage[start:end]
                 kept.append(QAExample(example.id, example.question, sentence, (), example.accepted))
