@@ -1,48 +1,76 @@
 """A classifier's decision rule: an offset for each class's logit, fitted on held-out rows."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy
+
+from debias_jax.metrics.groups import Cell
+from debias_jax.metrics.problems import Problem
 
 _BANDWIDTH = 0.5
 """Times the margins' spread, and the cell's size to the power -1/5, as in a density estimate."""
 _SOFTNESS = 0.03
 """Cells within about this much accuracy of the worst one count toward the soft minimum."""
-_LEAST_ROWS = 5
 _PRIOR_ROWS = 5
 """How many rows of the smallest cell the theoretical offsets are worth."""
+_CLEARANCE = 1e-3
+"""Keeps a logit on its side of a threshold, however the offset is rounded."""
+
+
+def best_offsets(problem: Problem, cells: Sequence[Cell], *, worst: bool) -> np.ndarray:
+    """The offsets that maximise the worst cell's accuracy, or else the mean over the cells.
+
+    Accuracy is a step function, and noisy in a small cell. So it is smoothed, and the result is
+    shrunk toward the offsets that would undo the class prior in a calibrated model.
+    """
+    offsets = _undoing_prior(problem)
+    # A class with no cell is only ever a rival, so the fit would silence it.
+    present = np.unique([problem.gold[cell.rows[0]] for cell in cells])
+    if len(present) < 2:
+        return offsets
+    rows = CellRows.of(problem, cells)
+    rows = CellRows(rows.log_probs[:, present], present.searchsorted(rows.classes), rows.cells)
+    fitted = _maximize(lambda point: rows.smoothed(point, worst=worst), offsets[present])
+    smallest = min(len(cell.rows) for cell in cells)
+    offsets[present] += (fitted - offsets[present]) * smallest / (smallest + _PRIOR_ROWS)
+    return offsets - offsets.mean()
+
+
+def best_score(problem: Problem, cells: Sequence[Cell], *, worst: bool) -> float:
+    """The smoothed figure that `best_offsets` aims at, once they are applied."""
+    offsets = best_offsets(problem, cells, worst=worst)
+    return float(CellRows.of(problem, cells).smoothed(offsets, worst=worst)[0])
+
+
+def offsets_for_rate(problem: Problem, max_fpr: float) -> np.ndarray:
+    """The offsets of two classes that hold the expected false-positive rate to `max_fpr`.
+
+    A new negative outscores the kth highest of n held-out ones with a chance of k / (n + 1), so the
+    threshold lies just above that one.
+    """
+    positive = problem.positive
+    assert positive is not None
+    negatives = np.sort(problem.ranking(positive)[problem.gold != positive])
+    rank = max(int(max_fpr * (len(negatives) + 1)), 1)
+    threshold = negatives[-rank] + _CLEARANCE
+    return np.where(np.arange(2) == positive, -threshold, threshold) / 2
 
 
 @dataclasses.dataclass(frozen=True)
-class HeldOut:
-    """A model's outputs on held-out rows, with their class and cell numbers."""
+class CellRows:
+    """A model's outputs on the rows of some cells. A row stands here once for each of its cells."""
 
     log_probs: np.ndarray
     classes: np.ndarray
     cells: np.ndarray
 
-    def offsets(self, *, worst: bool) -> np.ndarray:
-        """Those that maximise the worst cell's accuracy, or else the mean over cells.
-
-        Accuracy is a step function, and noisy in a small cell. So it is smoothed, and the result
-        is shrunk toward the offsets that would undo the class prior in a calibrated model.
-        """
-        rows, theory = self._counted(), self._theoretical()
-        # A class with no rows here is only ever a rival, so the fit would silence it.
-        present, classes = np.unique(rows.classes, return_inverse=True)
-        if len(present) < 2:
-            return theory
-        rows = HeldOut(rows.log_probs[:, present], classes, rows.cells)
-        fitted = _maximize(lambda offsets: rows.smoothed(offsets, worst=worst), theory[present])
-        smallest, offsets = np.bincount(rows.cells).min(), theory.copy()
-        offsets[present] += (fitted - theory[present]) * smallest / (smallest + _PRIOR_ROWS)
-        return offsets - offsets.mean()
-
-    def score(self, *, worst: bool) -> float:
-        """The smoothed figure that `offsets` aims at, once they are applied."""
-        return float(self._counted().smoothed(self.offsets(worst=worst), worst=worst)[0])
+    @classmethod
+    def of(cls, problem: Problem, cells: Sequence[Cell]) -> "CellRows":
+        rows = np.concatenate([cell.rows for cell in cells])
+        numbers = np.repeat(np.arange(len(cells)), [len(cell.rows) for cell in cells])
+        return cls(problem.log_probs[rows], problem.gold[rows], numbers)
 
     def smoothed(self, offsets: np.ndarray, *, worst: bool) -> tuple[float, np.ndarray]:
         """The soft minimum or the mean of the cells' smoothed accuracies, and its gradient."""
@@ -72,26 +100,20 @@ class HeldOut:
         means = np.bincount(self.cells, margins) / np.bincount(self.cells)
         return max(float((margins - means[self.cells]).std()), 1e-3)
 
-    def _counted(self) -> "HeldOut":
-        """Without the cells of a few rows, unless their class has no larger one."""
-        is_large = np.bincount(self.cells)[self.cells] >= _LEAST_ROWS
-        kept = is_large | ~np.isin(self.classes, self.classes[is_large])
-        cells = np.unique(self.cells[kept], return_inverse=True)[1]
-        return HeldOut(self.log_probs[kept], self.classes[kept], cells)
 
-    def _theoretical(self) -> np.ndarray:
-        """Minus the log of the prior that the model assumes, which its method may have changed."""
-        count = self.log_probs.shape[1]
-        seen = np.bincount(self.classes, minlength=count)
+def _undoing_prior(problem: Problem) -> np.ndarray:
+    """Minus the log of the prior that the model assumes, which its method may have changed."""
+    outputs, count = problem.log_probs, len(problem.classes)
+    seen = np.bincount(problem.gold, minlength=count)
 
-        def likelihood(shifts: np.ndarray) -> tuple[float, np.ndarray]:
-            """With a unit normal prior, which bounds the shift of a class that is not held out."""
-            log_probs = scipy.special.log_softmax(self.log_probs + shifts, axis=1)
-            value = log_probs[np.arange(len(log_probs)), self.classes].sum() - shifts @ shifts / 2
-            return value, seen - np.exp(log_probs).sum(axis=0) - shifts
+    def likelihood(shifts: np.ndarray) -> tuple[float, np.ndarray]:
+        """With a unit normal prior, which bounds the shift of a class that is not held out."""
+        log_probs = scipy.special.log_softmax(outputs + shifts, axis=1)
+        value = log_probs[np.arange(len(log_probs)), problem.gold].sum() - shifts @ shifts / 2
+        return value, seen - np.exp(log_probs).sum(axis=0) - shifts
 
-        offsets = _maximize(likelihood, np.zeros(count)) - np.log(seen + 0.5)
-        return offsets - offsets.mean()
+    offsets = _maximize(likelihood, np.zeros(count)) - np.log(seen + 0.5)
+    return offsets - offsets.mean()
 
 
 def _maximize(

@@ -1,8 +1,23 @@
 """A classifier's answers beside the right ones."""
 
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from debias_jax.text import natural_order, normalize_value
+
+_NEGATION = re.compile(r"(?:not?|non|un)[\W_]*")
+_NEGATED = re.compile(r"(?:^|[\W_])(?:no|not|non)(?:$|[\W_])")
+_ABSENT = frozenset(
+    "0 -1 f n false neg negative none normal neutral nothing neither other ok okay fine clean safe "
+    "benign harmless healthy civil acceptable allowed ham legit legitimate genuine real".split()
+)
+_PRESENT = frozenset(
+    "1 t y true yes pos positive toxic abuse abusive attack hate hateful offensive harmful spam "
+    "phishing fraud fake malicious flagged".split()
+)
 
 
 class Problem(NamedTuple):
@@ -17,3 +32,44 @@ class Problem(NamedTuple):
     answers: np.ndarray
     probabilities: np.ndarray | None
     """`[rows, classes]`, unless the model gives answers alone."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The classes as scores and pages name them: for one of several labels, `not A` and `A`."""
+        return self.classes if self.label is None else (f"not {self.label}", self.label)
+
+    @property
+    def positive(self) -> int | None:
+        """The place of the class that a false positive is taken for, if there are two classes."""
+        return positive_class(self.classes) if len(self.classes) == 2 else None
+
+    @property
+    def is_right(self) -> np.ndarray:
+        return self.answers == self.gold
+
+    @property
+    def log_probs(self) -> np.ndarray:
+        assert self.probabilities is not None
+        return np.log(np.maximum(np.asarray(self.probabilities, np.float64), 1e-300))
+
+    def ranking(self, place: int) -> np.ndarray:
+        """Each row's score for a class. Log-odds keep rows apart whose probability rounds to 1."""
+        log_probs = self.log_probs
+        return log_probs[:, place] - (log_probs[:, 1 - place] if len(self.classes) == 2 else 0)
+
+
+def positive_class(classes: Sequence[str]) -> int:
+    """Which of two classes is the one to be detected, going by their names alone.
+
+    It is the one that the other negates (`attack`, `no_attack`), or else the one that names a
+    finding rather than its absence (`toxic`, `normal`), or else the later in natural order.
+    """
+    names = [normalize_value(name) for name in classes]
+
+    def rank(place: int) -> tuple[object, ...]:
+        name, other = names[place], names[1 - place]
+        negates = _NEGATED.search(name) or _NEGATION.fullmatch(name.removesuffix(other))
+        is_finding = name in _PRESENT and not other.isdigit()
+        return not negates or other in _ABSENT, is_finding, name not in _ABSENT
+
+    return max((0, 1), key=lambda place: (*rank(place), natural_order(names[place])))

@@ -1,7 +1,7 @@
 """A run's result in a few sentences: did it help, where, at what price, and beyond noise?"""
 
-from debias_jax.metrics.bootstrap import interval
 from debias_jax.metrics.cells import Cell
+from debias_jax.metrics.intervals import interval
 from debias_jax.reports.class_sections import cell_namer
 from debias_jax.reports.document import Section
 from debias_jax.runs.cell_comparison import LEAST_ROWS, CellComparison, Change, cells_in

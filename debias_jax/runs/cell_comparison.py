@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from debias_jax.metrics.bootstrap import paired_cell_draws
 from debias_jax.metrics.cells import Cell, by_cell, number_cells
+from debias_jax.metrics.intervals import paired_cell_draws
 
 Outcomes = dict[str, list[Any]]
 

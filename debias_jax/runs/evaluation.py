@@ -1,4 +1,15 @@
-"""Scores the main model alone on a split, and records how each example went."""
+"""Scores the main model alone on a split, and records how each example went.
+
+`outcomes/SPLIT.parquet` has a row for each scored example, and these columns:
+
+    id, text, gold, answer, score   Always.
+    groups                          The names of the row's groups, as a list, if there are groups.
+    probabilities                   A classifier's, by class or by label, if it gives any.
+    applies, answered               For several labels, lists that say which apply and were given.
+    bias_answer, bias_is_right      If there is a bias-only model.
+    cues                            The character ranges of the shortcuts' cues in `text`.
+    gate                            A learned mixin's gate.
+"""
 
 import dataclasses
 import functools
@@ -9,7 +20,8 @@ from typing import Any
 import numpy as np
 
 from debias_jax.data.examples import Split
-from debias_jax.metrics.cells import by_cell, cell_scores
+from debias_jax.metrics import Groups, scores
+from debias_jax.metrics.problems import Problem
 from debias_jax.parts.encoded import Encoded, Outputs
 from debias_jax.parts.method import ENSEMBLE
 from debias_jax.parts.task import Outcome, Task
@@ -28,15 +40,17 @@ _LONGEST_TEXT = 400
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
+    """A model's predictions for the examples of one split."""
+
     name: str
     task: Task
     examples: Sequence[Any]
     predictions: Any
-    bias: Ragged | None
+    bias: Ragged | None = None
     """The product of the run's bias-only models, if it has any."""
-    measures: dict[str, np.ndarray]
+    measures: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     """The objective's other outputs, per example."""
-    groups: Sequence[str] | None = None
+    groups: Groups | None = None
     decode_ensemble: Callable[[], Any] | None = None
     """Gives the predictions of the ensemble that the model was trained in, if there was one."""
 
@@ -49,6 +63,7 @@ class Evaluation:
         encoded: Encoded,
         biases: list[Ragged],
         outputs: Outputs,
+        groups: Groups | None = None,
     ) -> "Evaluation":
         bias = biases[0] if biases else None
         if len(biases) > 1:
@@ -61,14 +76,20 @@ class Evaluation:
         measures = {key: encoded.per_example(outputs[key]) for key in sorted(names)}
         decode = functools.partial(task.decode, split.examples, encoded)
         ensemble = functools.partial(decode, joint) if joint else None
-        return cls(name, task, split.examples, decode(outputs), bias, measures, None, ensemble)
+        return cls(name, task, split.examples, decode(outputs), bias, measures, groups, ensemble)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.groups, list):  # TEMPORARY: until runs/evaluate.py passes Groups.
+            object.__setattr__(self, "groups", Groups.of([[name] for name in self.groups]))
 
     def metrics(self) -> dict[str, float]:
-        scores = self.task.score(self.examples, self.predictions)
-        if self.groups is None:
-            return scores
-        gold, right = zip(*((o.gold, o.score) for o in self.outcomes), strict=True)
-        return scores | cell_scores(by_cell(self.groups, gold, right))
+        """The figures of `metrics.json`."""
+        figures = self.task.score(self.examples, self.predictions)
+        return scores(self.problems, self.groups) | figures if self.problems else figures
+
+    @functools.cached_property
+    def problems(self) -> tuple[Problem, ...]:
+        return self.task.problems(self.examples, self.predictions)
 
     @functools.cached_property
     def outcomes(self) -> list[Outcome]:
@@ -96,7 +117,8 @@ class Evaluation:
         if self.decode_ensemble is None:
             return {}
         joint = self.task.outcomes(self.examples, self.decode_ensemble())
-        alone, together = (100 * fmean(o.score for o in own) for own in (self.outcomes, joint))
+        alone = 100 * fmean(outcome.score for outcome in self.outcomes)
+        together = 100 * fmean(outcome.score for outcome in joint)
         warn_of_ensemble_gap(self.name, alone, together)
         return {ENSEMBLE_SCORE: together}
 
@@ -118,12 +140,28 @@ class Evaluation:
             columns["bias_answer"] = [shortened(verdicts[row].answer) for row in rows]
             columns["bias_is_right"] = [bool(verdicts[row].is_right) for row in rows]
         if self.groups is not None:
-            columns["group"] = list(map(valid_unicode, self.groups))
+            columns["groups"] = self.groups.by_row()
+            columns["group"] = [", ".join(row) for row in columns["groups"]]  # TEMPORARY
+        columns |= _problem_columns(self.problems)
         if locate is not None:
             columns["cues"] = [locate(self.examples[row], _LONGEST_TEXT) for row in rows]
         if "gate" in self.measures:
             columns["gate"] = self.measures["gate"][rows].tolist()
         folder.write_outcomes(self.name, columns)
+
+
+def _problem_columns(problems: Sequence[Problem]) -> dict[str, list[Any]]:
+    if not problems:
+        return {}
+    if problems[0].label is None:
+        table = problems[0].probabilities
+        return {} if table is None else {"probabilities": table.tolist()}
+    columns = {
+        "applies": [problem.gold == 1 for problem in problems],
+        "answered": [problem.answers == 1 for problem in problems],
+        "probabilities": [p.probabilities[:, 1] for p in problems if p.probabilities is not None],
+    }
+    return {name: np.transpose(values).tolist() for name, values in columns.items() if values}
 
 
 def averaged_sets(scored: Iterable[str], settings: Settings) -> dict[str, list[str]]:
@@ -154,10 +192,10 @@ def _worst(figures: dict[str, float], key: str) -> float:
 def with_domain_accuracy(diagnostics: Scores, sizes: dict[str, int]) -> Scores:
     """Adds `in_domain`: how often a question's set is named rightly, over all sets."""
     key = "domain_accuracy"
-    own = {name: figures[key] for name, figures in diagnostics.items() if key in figures}
-    if not own:
+    by_set = {name: figures[key] for name, figures in diagnostics.items() if key in figures}
+    if not by_set:
         return diagnostics
-    mean = np.average(list(own.values()), weights=[sizes[name] for name in own])
+    mean = np.average(list(by_set.values()), weights=[sizes[name] for name in by_set])
     return diagnostics | {"in_domain": {key: float(mean)}}
 
 

@@ -1,53 +1,76 @@
-"""The groups by which a classifier's rows are weighed and scored."""
+"""The groups by which a run's rows are weighed and scored."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+
+from debias_jax.data.groups import column_values, groups_in
 from debias_jax.errors import UserError
+from debias_jax.metrics import Groups
 from debias_jax.parts import Split, Task
 from debias_jax.ragged import Ragged
 from debias_jax.settings import Settings
-from debias_jax.shortcuts import specs
-from debias_jax.text import normalize_name
+from debias_jax.text import normalize_value
 
-_FEW_VALUES, _MOST_GROUPS = 12, 100
+NO_LABEL = "no label"
+"""The group of the rows for which the biases point to none of several labels."""
+
+_FEW_VALUES = 12
+_RAISED = 0.5
+"""In log-odds. Out-of-fold biases differ by less than this for rows that look alike to them."""
 
 
-def group_column(settings: Settings, train: Split) -> str | None:
-    """`table.group`, or else the column of a lone shortcut, if it has few values."""
-    if (column := next(iter(settings.table.group), None)) is not None:
-        values = from_column(train, column)
-        if values is None:
-            raise UserError(f"{train.source} has no column {column} to take the groups from.")
-        if (count := len(set(values))) > _MOST_GROUPS:
+def group_columns(settings: Settings, shortcuts: Sequence[Any], train: Split) -> tuple[str, ...]:
+    """`table.group`, or else the one column that a lone shortcut reads, if it has few values."""
+    for column in settings.table.group:
+        if not any(column_values(train, column)):
             raise UserError(
-                f"{train.source}: the column {column} has {count:,} different values. Give "
-                f"--group one with at most {_MOST_GROUPS}."
+                f"{train.source} has no column {column} to take the groups from, or it is empty. "
+                "Check --group."
             )
-        return column
-    if len(settings.shortcuts) == 1 and not settings.bias:
-        kind, column = specs.split(settings.shortcuts[0])
-        if kind == "column" and len(set(from_column(train, column) or ())) <= _FEW_VALUES:
-            return column
-    return None
+    if settings.table.group or settings.bias or len(shortcuts) != 1:
+        return settings.table.group
+    if len(shortcuts[0].columns or ()) != 1:
+        return ()
+    (column,) = shortcuts[0].columns
+    values = set(map(normalize_value, set(column_values(train, column))))
+    return (column,) if len(values) <= _FEW_VALUES else ()
 
 
 def groups_of(
-    split: Split, task: Task, column: str | None, biases: Sequence[Ragged]
-) -> list[str] | None:
-    """The column's values, or without one the biases' answers. A split may have neither."""
-    if task.classes(split.examples) is None:
+    split: Split, task: Task, columns: Sequence[str], biases: Sequence[Ragged]
+) -> Groups | None:
+    """The columns' groups, or without any, the biases' answers. A split may have neither.
+
+    With several labels, a row is in the group of each label that the biases make likelier for it
+    than for most rows.
+    """
+    is_multi_label = getattr(task, "is_multi_label", False)
+    if not is_multi_label and task.classes(split.examples) is None:
         return None
-    if column is not None:
-        return from_column(split, column)
+    if columns:
+        return groups_in(split, [columns] if isinstance(columns, str) else columns)  # TEMPORARY
     if not biases:
         return None
-    answers = sum(bias.to_matrix() for bias in biases).argmax(axis=1)  # type: ignore[union-attr]
-    return [task.labels[answer] for answer in answers]
+    log_probs = np.sum([bias.to_matrix() for bias in biases], axis=0)
+    if not is_multi_label:
+        return Groups.of([[task.labels[answer]] for answer in log_probs.argmax(axis=1)])
+    applies, does_not = log_probs.reshape(len(log_probs), -1, 2).transpose(2, 0, 1)
+    log_odds = applies - does_not
+    is_raised = log_odds > np.median(log_odds, axis=0) + _RAISED
+    return Groups.of([np.array(task.labels)[row].tolist() or [NO_LABEL] for row in is_raised])
 
 
-def from_column(split: Split, column: str) -> list[str] | None:
-    name = normalize_name(column)
-    values = [(example.columns or {}).get(name) for example in split.examples]
-    if not any(values):
-        return None
-    return [(value or "").strip() or "(blank)" for value in values]
+def group_column(settings: Settings, train: Split) -> str | None:
+    """TEMPORARY: until runs/train.py calls `group_columns`."""
+    import types
+
+    specs = [spec.partition(":") for spec in settings.shortcuts]
+    found = [types.SimpleNamespace(columns=s[2:] if s[0] == "column" else ()) for s in specs]
+    return next(iter(group_columns(settings, found, train)), None)
+
+
+def from_column(split: Split, column: str) -> Groups | None:
+    """TEMPORARY: until runs/evaluate.py calls `groups_in`."""
+    return groups_in(split, [column])

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from debias_jax.metrics.bootstrap import interval
 from debias_jax.metrics.headline import headline
+from debias_jax.metrics.intervals import interval
 from debias_jax.runs.evaluation import averaged_sets
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.settings import DOMAIN_VARIANTS, Settings

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from debias_jax.metrics.bootstrap import interval
+from debias_jax.metrics.intervals import interval
 
 
 def test_one_seed_gives_the_examples_standard_error():

@@ -1,0 +1,109 @@
+"""Groups of rows, their cells, and which cells count. A cell is one group with one class."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from debias_jax.metrics.problems import Problem
+
+LEAST_ROWS = 10
+"""A smaller cell is too noisy to count: in a score, a verdict, a decision rule or a choice."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Groups:
+    """Named sets of rows. A row may be in several, or in none."""
+
+    names: tuple[str, ...]
+    mask: np.ndarray
+    """`[rows, groups]`, true where the row is in the group."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Iterable[str]]) -> "Groups":
+        """From the names of each row's groups."""
+        names = tuple(sorted({name for row in rows for name in row}))
+        places = {name: place for place, name in enumerate(names)}
+        mask = np.zeros((len(rows), len(names)), bool, order="F")
+        for number, row in enumerate(rows):
+            for name in row:
+                mask[number, places[name]] = True
+        return cls(names, mask)
+
+    def by_row(self) -> list[list[str]]:
+        """The names of each row's groups."""
+        rows: list[list[str]] = [[] for _ in self.mask]
+        for row, group in np.argwhere(self.mask).tolist():
+            rows[row].append(self.names[group])
+        return rows
+
+    def cells(self, classes: np.ndarray) -> np.ndarray:
+        """One cell number for each row, counting from 0, for the methods that train by cell.
+
+        A row in several groups takes its smallest cell, which is the one that such a method must
+        protect. The rows in no group make one more cell for each class.
+        """
+        chosen = np.full(len(classes), len(self.names))
+        smallest = np.full(len(classes), np.inf)
+        for group, members in enumerate(self.mask.T):
+            sizes = np.bincount(classes[members], minlength=classes.max() + 1)[classes]
+            is_smaller = members & (sizes < smallest)
+            chosen[is_smaller] = group
+            smallest[is_smaller] = sizes[is_smaller]
+        return np.unique(chosen * (classes.max() + 1) + classes, return_inverse=True)[1]
+
+
+class Cell(NamedTuple):
+    """The rows of one class in one group."""
+
+    group: str | None
+    """None stands for the whole class."""
+    label: str
+    problem: int
+    """The place of the class's problem among the classifier's."""
+    rows: np.ndarray
+
+    @property
+    def counts(self) -> bool:
+        return len(self.rows) >= LEAST_ROWS
+
+    def is_right(self, problems: Sequence[Problem]) -> np.ndarray:
+        problem = problems[self.problem]
+        return problem.answers[self.rows] == problem.gold[self.rows]
+
+    def accuracy(self, problems: Sequence[Problem]) -> float:
+        return float(100 * self.is_right(problems).mean())
+
+
+def all_cells(problems: Sequence[Problem], groups: Groups | None = None) -> list[Cell]:
+    """The cells that have rows, by group and then by class. Without groups, the classes."""
+    members: dict[str | None, np.ndarray] = {None: np.arange(len(problems[0].gold))}
+    if groups is not None:
+        members = dict(zip(groups.names, map(np.flatnonzero, groups.mask.T), strict=True))
+    return [
+        Cell(group, problem.names[place], number, rows[problem.gold[rows] == place])
+        for group, rows in members.items()
+        for number, problem in enumerate(problems)
+        for place in np.unique(problem.gold[rows])
+    ]
+
+
+def counted_cells(problems: Sequence[Problem], groups: Groups | None = None) -> list[Cell]:
+    """The cells of which the worst is taken. There are none if every cell is too small.
+
+    A class that is spread too thinly to have such a cell counts as a whole, so that a model gains
+    nothing by never answering it.
+    """
+    cells = [cell for cell in all_cells(problems, groups) if cell.counts]
+    if not cells:
+        return []
+    covered = {(cell.problem, cell.label) for cell in cells}
+    classes = [cell for cell in all_cells(problems) if cell.counts]
+    return cells + [cell for cell in classes if (cell.problem, cell.label) not in covered]
+
+
+def worst_cell(problems: Sequence[Problem], groups: Groups | None) -> Cell | None:
+    """The counted cell of least accuracy, or None if there are too few rows to judge."""
+    cells = counted_cells(problems, groups)
+    return min(cells, key=lambda cell: cell.accuracy(problems), default=None)
