@@ -13,7 +13,7 @@ from tests.methods.built_in import METHODS
 # One row with two labels, of which only the first applies. The bias gives each 0.8.
 GOLD = np.array([[[True, False], [False, True]]])
 TARGETS = Targets(GOLD, (np.log(np.float32([[[0.8, 0.2], [0.8, 0.2]]])),), np.ones_like(GOLD))
-BATCH = Batch(np.zeros((1, 1), np.float32), TARGETS, np.ones(1, bool))
+BATCH = Batch(jnp.zeros((1, 1)), TARGETS, np.ones(1, bool))
 
 
 class Undecided(nn.Module):
