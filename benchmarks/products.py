@@ -75,7 +75,7 @@ def peak_rate(product: Product, *, accelerated: bool) -> float:
 
 def main(library: str) -> None:
     if library == "jax":
-        from debias_jax.training.allocator import reuse_freed_memory
+        from debias_jax.training.process import reuse_freed_memory
 
         reuse_freed_memory()
     else:

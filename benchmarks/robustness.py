@@ -14,7 +14,7 @@ from debias_jax.fitting.fit import fit
 from debias_jax.runs.run_folder import RunFolder, Scores
 from debias_jax.runs.train import train
 from debias_jax.storage.files import DataFile, write_json, write_text
-from debias_jax.training.allocator import reuse_freed_memory
+from debias_jax.training.process import reuse_freed_memory
 
 
 class NaturalSet(NamedTuple):

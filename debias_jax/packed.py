@@ -20,53 +20,53 @@ class Packed(NamedTuple):
     padded: Any
     """Arrays of `[batch, length]`."""
     sources: Int[Array | np.ndarray, "rows length"]
-    """Each packed token's place in the flattened padded batch, or `EMPTY`."""
-    places: Int[Array | np.ndarray, "batch length"]
-    """Each padded token's place in the flattened rows, or `EMPTY`."""
+    """Each packed token's index in the flattened padded batch, or `EMPTY`."""
+    destinations: Int[Array | np.ndarray, "batch length"]
+    """Each padded token's index in the flattened rows, or `EMPTY`."""
 
     @classmethod
     def of(cls, padded: Any, starts: np.ndarray, lengths: np.ndarray, shape: Any) -> "Packed":
         """Text `i` starts at `starts[i]` of the flattened rows, whose shape is `(rows, length)`."""
         steps = np.arange(shape[1], dtype=np.int32)
         is_real = steps < lengths[:, None]
-        places = np.where(is_real, starts[:, None] + steps, EMPTY).astype(np.int32)
+        destinations = np.where(is_real, starts[:, None] + steps, EMPTY).astype(np.int32)
         sources = np.full(shape, EMPTY, np.int32)
-        sources.flat[places[is_real]] = np.flatnonzero(is_real)
-        return cls(padded, sources, places)
+        sources.flat[destinations[is_real]] = np.flatnonzero(is_real)
+        return cls(padded, sources, destinations)
 
     @property
     def texts(self) -> Int[Array, "rows length"]:
         """The number of each token's text, or `EMPTY`."""
-        return jnp.asarray(self.sources) // self.places.shape[1]
+        return jnp.asarray(self.sources) // self.destinations.shape[1]
 
     @property
     def positions(self) -> Int[Array, "rows length"]:
         """Each token's place in its own text."""
-        return jnp.maximum(self.sources, 0) % self.places.shape[1]
+        return jnp.maximum(self.sources, 0) % self.destinations.shape[1]
 
     def pack(self, values: Shaped[Array | np.ndarray, "batch length"]) -> Shaped[Array, "rows _"]:
         return _take(jnp.ravel(values), self.sources)
 
     def unpack(self, states: Float[Array, "tokens width"]) -> Float[Array, "_ width"]:
         """From the flattened rows to the flattened batch, with zeros for padding."""
-        return _move(states, self.places.ravel(), self.sources.ravel())
+        return _move(states, self.destinations.ravel(), self.sources.ravel())
 
 
 def padded(inputs: Any) -> Any:
     return inputs.padded if isinstance(inputs, Packed) else inputs
 
 
-def _take(values: Array, places: Array | np.ndarray) -> Array:
-    return values.at[places].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+def _take(values: Array, destinations: Array | np.ndarray) -> Array:
+    return values.at[destinations].get(mode="fill", fill_value=0, wrap_negative_indices=False)
 
 
 @jax.custom_vjp
-def _move(values: Array, places: Array, inverse: Array) -> Array:
+def _move(values: Array, destinations: Array, inverse: Array) -> Array:
     """`_take`. No value is taken twice, so its gradient is a gather too, and no slow scatter."""
-    return _take(values, places)
+    return _take(values, destinations)
 
 
 _move.defvjp(
-    lambda values, places, inverse: (_take(values, places), inverse),
+    lambda values, destinations, inverse: (_take(values, destinations), inverse),
     lambda inverse, gradient: (_take(gradient, inverse), None, None),
 )

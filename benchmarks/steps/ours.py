@@ -17,16 +17,14 @@ from benchmarks.steps.workloads import VECTOR_WIDTH, Workload
 from debias_jax.architectures.word_features import WordFeaturizer, WordTexts
 from debias_jax.config import load_settings
 from debias_jax.parts import Encoded
-from debias_jax.runs.dry_run import room
 from debias_jax.runs.experiment import Experiment
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.train import prepare
-from debias_jax.training.batching import prefetch
+from debias_jax.training.batching import PackedBatcher, prefetch
 from debias_jax.training.loop import Trainer
 from debias_jax.training.objective import Batch
 from debias_jax.training.ordering import TrainingOrder, group_by_length
-from debias_jax.training.packing import PackedBatcher
 
 _SAMPLED_STEPS = 2_000
 
@@ -84,7 +82,7 @@ class Ours:
             self._peer_rows = group_by_length(pool, self._data.lengths, size)
         self._lengths = self._data.lengths[np.concatenate(self._rows)]
         self._flops = useful_flops(workload, state.params, self._lengths)
-        self._room = sum(room(data, self._batcher, rows) for rows in self._rows)
+        self._room = sum(map(self._batcher.capacity, self._rows))
 
     def describe(self) -> dict[str, Any]:
         """Tokens are counted for each example."""
@@ -94,12 +92,12 @@ class Ours:
             "flops_per_round": self._flops,
             "devices": str(self._experiment.devices),
             "packed": isinstance(self._batcher, PackedBatcher),
-            "shapes_in_a_round": len({self._batcher.kind(rows) for rows in self._rows}),
+            "shapes_in_a_round": len({self._batcher.compile_key(rows) for rows in self._rows}),
             "shapes_in_a_run": len(self._batcher.shapes),
             "real_tokens": float(self._lengths.sum(axis=1).mean()),
             "padded_tokens": self._room / len(self._lengths),
             "peer_real_tokens": float(np.concatenate(peer_lengths).sum(axis=1).mean()),
-            "peer_padded_tokens": float(np.mean([own.max(0).sum() for own in peer_lengths])),
+            "peer_padded_tokens": float(np.mean([batch.max(0).sum() for batch in peer_lengths])),
             "longest": self._data.lengths.max(axis=0).tolist(),
         }
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks import products
 from benchmarks.steps.workloads import Workload
-from debias_jax.training.allocator import reuse_freed_memory
+from debias_jax.training.process import reuse_freed_memory
 
 _side: Any = None
 

@@ -12,7 +12,7 @@ import cyclopts
 from debias_jax import __version__
 from debias_jax.cli import terminal
 from debias_jax.errors import Stopped, UserError
-from debias_jax.training import allocator
+from debias_jax.training import process
 
 _COMMANDS = """
     audit fit compare export predict eval bias train sweep score download compile cache analyze
@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger = terminal.set_up()
     try:
         command = parse(sys.argv[1:] if arguments is None else arguments)
-        allocator.own_process()
+        process.tune_memory()
         return command() or 0
     except (UserError, OSError) as error:
         logger.error("%s", error)

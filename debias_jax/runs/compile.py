@@ -12,7 +12,7 @@ from debias_jax.runs import dry_run
 from debias_jax.settings import Settings
 from debias_jax.storage import folders
 from debias_jax.storage.files import DataFile, write_json
-from debias_jax.training import program_cache
+from debias_jax.training import compiling
 from debias_jax.training.topologies import Topology
 
 _log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def compile_run(
     with parsed_once():
         experiment = dry_run.rehearse(settings.with_keys(stand_ins), devices, data_dir)
     workloads = list(dry_run.workloads(experiment))
-    with program_cache.placed(None):  # Or the times would be those of loading.
+    with compiling.use_cache_dir(None):  # Or the times would be those of loading.
         shapes = _compile_each(workloads)
     needed, limit = _peak_bytes(shapes), topology.bytes_per_device(devices)
     record = {

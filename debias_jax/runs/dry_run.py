@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,9 +19,8 @@ from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.train import assemble
 from debias_jax.settings import Settings
-from debias_jax.training.batching import Batcher, Rows
+from debias_jax.training.batching import Batcher, PackedBatcher
 from debias_jax.training.devices import Devices
-from debias_jax.training.packing import PackedBatcher
 
 _log = logging.getLogger(__name__)
 
@@ -38,8 +36,7 @@ class Workload:
     function: Any
     arguments: list[tuple[Any, Any]]
     """Abstract, once for each shape."""
-    data: Rows
-    batcher: Batcher | PackedBatcher
+    batcher: Batcher
     batches: Sequence[np.ndarray]
 
     @property
@@ -47,28 +44,21 @@ class Workload:
         return "training" if self.split == "train" else "prediction"
 
     def padding(self) -> float:
-        """The share of the batches' places that hold no real token. Filler rows hold none."""
-        real = sum(self.data.lengths[rows].sum() for rows in self.batches)
-        return float(1 - real / sum(room(self.data, self.batcher, rows) for rows in self.batches))
+        """The share of the batches' room that holds no real token. Filler rows hold none."""
+        real = sum(self.batcher.data.lengths[rows].sum() for rows in self.batches)
+        return float(1 - real / sum(map(self.batcher.capacity, self.batches)))
 
     def shapes(self) -> list[dict[str, Any]]:
         """What each of `arguments` holds on one device, in one pass."""
-        kinds = {self.batcher.kind(rows): rows for rows in self.batches}
-        return [self._shape(rows) for rows in kinds.values()]
+        return [self._shape(rows) for rows in self.batcher.one_per_program(self.batches)]
 
     def _shape(self, rows: np.ndarray) -> dict[str, Any]:
-        shape, count = self.batcher.shape(rows), self.batcher.places(rows).shape[-1]
+        shape = self.batcher.shape(rows)
         if isinstance(self.batcher, PackedBatcher):
             return {"packed": True, "rows": shape[0], "lengths": [shape[1]]}
-        return {"packed": False, "rows": count, "lengths": shape[: self.data.lengths.shape[1]]}
-
-
-def room(data: Rows, batcher: Batcher | PackedBatcher, rows: np.ndarray) -> int:
-    """How many tokens the batch of these rows has places for, over all devices."""
-    shape, places = batcher.shape(rows), batcher.places(rows)
-    if isinstance(batcher, PackedBatcher):
-        return math.prod(places.shape[:-1]) * math.prod(shape)
-    return places.size * sum(shape[: data.lengths.shape[1]])
+        count = self.batcher.shard_indices(rows).shape[-1]
+        texts = self.batcher.data.lengths.shape[1]
+        return {"packed": False, "rows": count, "lengths": shape[:texts]}
 
 
 def stand_in_keys(settings: Settings, data_dir: Path | None) -> dict[str, str]:
@@ -105,14 +95,14 @@ def rehearse(settings: Settings, devices: Devices, data_dir: Path | None) -> Exp
 def workloads(experiment: Experiment) -> Iterator[Workload]:
     """Training's, and then each scored split's, in the order in which the run plans them."""
     trainer, predictor = experiment.trainer, experiment.predictor
-    arguments, batches = trainer.arguments(), trainer._samples
-    yield Workload("train", trainer.mapped_step, arguments, trainer.data, trainer.batcher, batches)
+    arguments, batches = trainer.arguments(), trainer.sampled_batches
+    yield Workload("train", trainer.mapped_step, arguments, trainer.batcher, batches)
     params = trainer.abstract_state.params
     for name in experiment.scored:
         data = experiment.encoded[name]
         batches, batcher = plan = predictor.plan(params, data)
         arguments = predictor.arguments(params, plan)
-        yield Workload(name, predictor.step, arguments, data, batcher, batches)
+        yield Workload(name, predictor.step, arguments, batcher, batches)
 
 
 @dataclasses.dataclass(frozen=True)

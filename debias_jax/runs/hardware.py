@@ -8,7 +8,7 @@ import jax
 from debias_jax.parts import Architecture
 from debias_jax.settings import Settings
 from debias_jax.storage.cache import cache_dir, is_writable
-from debias_jax.training import devices, machine, program_cache
+from debias_jax.training import compiling, devices, process
 
 _MOST_CPU_DEVICES = 4
 _LEAST_ROWS_PER_CPU_DEVICE = 8
@@ -18,7 +18,7 @@ def cpu_devices(settings: Settings, architecture: Architecture) -> int:
     """How many devices a CPU is cut into."""
     if settings.runtime.cpu_devices or not architecture.wants_device_per_core:
         return settings.runtime.cpu_devices or 1
-    cores = len(machine.cores())
+    cores = len(process.cores())
     rows = settings.train.batch_size // settings.train.accumulation
     return max(min(cores, _MOST_CPU_DEVICES, rows // _LEAST_ROWS_PER_CPU_DEVICE), 1)
 
@@ -26,13 +26,13 @@ def cpu_devices(settings: Settings, architecture: Architecture) -> int:
 def start_devices(cpu_count: int = 1) -> devices.Devices:
     compiled = cache_dir() / "compiled"
     devices.divide_cpu(cpu_count)
-    program_cache.use_default(compiled if is_writable(compiled) else None)
+    compiling.use_default_cache(compiled if is_writable(compiled) else None)
     return devices.Devices()
 
 
 def keeping_programs(workdir: Path) -> contextlib.AbstractContextManager[None]:
     """Within it, compiled steps outlive the machine. The devices must have started."""
-    return program_cache.kept_with(workdir, jax.default_backend())
+    return compiling.use_run_cache(workdir, jax.default_backend())
 
 
 def has_accelerator(cpu_count: int) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from debias_jax.errors import UserError
-from debias_jax.training import machine
+from debias_jax.training import process
 
 Item = TypeVar("Item")
 
@@ -34,7 +34,7 @@ class Share:
                 stack.callback(os.environ.pop, name)
             stack.callback(os.environ.update, dict(os.environ))
             os.environ.update(self.environment)
-            if machine.CAN_PIN:
+            if process.CAN_PIN:
                 stack.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
                 os.sched_setaffinity(0, self.cores)
             yield
@@ -49,7 +49,7 @@ def divide_machine(jobs: int) -> list[Share]:
         environments = [{"CUDA_VISIBLE_DEVICES": ",".join(gpus)} for gpus in own]
     elif platform == "tpu":
         environments = [_tpu_environment(chips) for chips in _divide(devices, jobs, "TPU chip")]
-    return list(map(Share, _divide(machine.cores(), jobs, "core"), environments))
+    return list(map(Share, _divide(process.cores(), jobs, "core"), environments))
 
 
 def _divide(items: Sequence[Item], jobs: int, kind: str) -> list[Sequence[Item]]:
@@ -84,7 +84,7 @@ def _accelerators() -> tuple[str, list[str]]:
 
 def _ask_jax() -> tuple[str, int]:
     """In a process of its own, because JAX holds the devices that it finds until it exits."""
-    if not machine.may_have_accelerator():
+    if not process.may_have_accelerator():
         return "cpu", 1
     # With more than one chip in view, a pod's host would wait for the other hosts.
     environment = os.environ | _tpu_environment(["0"])

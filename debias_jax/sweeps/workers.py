@@ -18,8 +18,8 @@ from typing import Any
 
 from debias_jax.errors import Stopped
 from debias_jax.sweeps.shares import Share
-from debias_jax.training import allocator
-from debias_jax.training.stopping import deferred_signals
+from debias_jax.training import process
+from debias_jax.training.process import deferred_signals
 
 _log = logging.getLogger(__name__)
 
@@ -144,7 +144,7 @@ class _Forwarder(logging.Handler):
 def _serve(connection: Connection) -> None:
     """A worker's whole life."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent passes it on, as SIGTERM.
-    allocator.own_process()
+    process.tune_memory()
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     logger = logging.getLogger("debias_jax")
     logger.handlers, logger.propagate = [_Forwarder(connection)], False

@@ -1,27 +1,33 @@
-"""From encoded rows to padded, sharded and prefetched batches."""
+"""From encoded rows to padded or packed, sharded and prefetched batches."""
 
+import abc
 import collections
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol
 
 import jax
 import numpy as np
 
+from debias_jax.packed import Packed
+from debias_jax.parts.encoded import Shape
+from debias_jax.training import ordering, shapes
 from debias_jax.training.objective import Batch
-from debias_jax.training.platforms import ShapeBudget
-from debias_jax.training.shapes import Buckets, Shape, row_cost
+from debias_jax.training.shapes import Buckets, ShapeBudget, StandardShapes
 
 _PREFETCHED_BATCHES = 4
-_LONG_ROW, _USUAL_ROW = 1_024, 256
+_USUAL_ROW = 256
+_LONG_ROW = 1_024
 """In tokens. A shard with a long row has room for as many as a whole shard of usual rows."""
+_LONGEST_PACKED_TEXT = 512
+"""In longer rows, attention across texts costs more than padding does."""
 
 
-class Rows(Protocol):
-    """What a task makes of a split."""
+class Dataset(Protocol):
+    """Encoded rows, as a task makes them of a split."""
 
     @property
     def lengths(self) -> np.ndarray:
@@ -34,35 +40,81 @@ class Rows(Protocol):
         """The model's inputs and the loss's targets for these rows, padded to the shape."""
 
 
-class Batcher:
+class Batcher(abc.ABC):
     """Cuts a batch of rows into equal shards of one shape.
 
     A batch that the shards do not divide is filled out with rows that count for nothing. The shape
-    follows from all the rows' lengths, so hosts agree on it without a word.
-
-    Every row of a shard is padded to the longest. So a batch with a long row gets smaller shards,
-    and more of them along the layout's last axis.
+    follows from the rows' lengths, so hosts agree on it without a word.
 
     Args:
-        samples: Batches to choose the shapes from.
         layout: The leading axes of each array, such as `(devices, microbatches)`.
-        own: The places along the first axis that this host collates. By default, all.
+        local_indices: The part of the first axis that this host collates. By default, all.
+    """
+
+    def __init__(
+        self, data: Dataset, layout: tuple[int, ...], local_indices: Sequence[int] | None
+    ) -> None:
+        self.data = data
+        self._layout = layout
+        self._local = slice(None) if local_indices is None else list(local_indices)
+
+    def __call__(self, rows: np.ndarray) -> Batch:
+        shape = self.shape(rows)
+        indices = self.shard_indices(rows)[self._local]
+        shards = [
+            Batch(*self._collate(rows, shard, shape), shard < len(rows))
+            for shard in indices.reshape(-1, indices.shape[-1])
+        ]
+        return _stack(shards, indices.shape[:-1])
+
+    @abc.abstractmethod
+    def shard_indices(self, rows: np.ndarray) -> np.ndarray:
+        """`[*layout, rows of a shard]`, as indices into `rows`. Those past its end are filler."""
+
+    @abc.abstractmethod
+    def shape(self, rows: np.ndarray) -> Shape:
+        """The shape of each shard of this batch."""
+
+    def compile_key(self, rows: np.ndarray) -> Shape:
+        """What the batches that share a compiled program have in common."""
+        return *self.shard_indices(rows).shape, *self.shape(rows)
+
+    def one_per_program(self, batches: Iterable[np.ndarray]) -> list[np.ndarray]:
+        """One of these batches for each program that they need."""
+        return list({self.compile_key(rows): rows for rows in batches}.values())
+
+    def capacity(self, rows: np.ndarray) -> int:
+        """How many tokens this batch has room for, over all its shards."""
+        texts = self.data.lengths.shape[1]
+        return self.shard_indices(rows).size * sum(self.shape(rows)[:texts])
+
+    def _collate(self, rows: np.ndarray, shard: np.ndarray, shape: Shape) -> tuple[Any, Any]:
+        return self.data.collate(rows[shard % len(rows)], shape)
+
+
+class PaddedBatcher(Batcher):
+    """Pads every row of a batch to one of a few shapes, which are fitted to `samples`.
+
+    A batch with a long row gets smaller shards, and more of them along the layout's last axis.
+
+    Args:
         has_more: Whether batches besides the samples will come. One shape then fits any lengths.
     """
 
     def __init__(
         self,
-        data: Rows,
+        data: Dataset,
         samples: Sequence[np.ndarray],
         layout: tuple[int, ...],
         budget: ShapeBudget,
         *,
-        own: Sequence[int] | None = None,
+        local_indices: Sequence[int] | None = None,
         has_more: bool = False,
     ) -> None:
-        self._data, self._layout = data, layout
-        self._own = slice(None) if own is None else list(own)
-        self._shard_size = math.ceil(max(map(len, samples)) / math.prod(layout))
+        super().__init__(data, layout, local_indices)
+        batch_size = max(map(len, samples))
+        texts = data.lengths.shape[1]
+        self._shard_size = math.ceil(batch_size / math.prod(layout))
         self._sizes = data.lengths.sum(axis=1)
         # A shape made for a long row would be lent to whole shards of short ones.
         stand_ins = np.where(is_long(data), self._sizes.argmin(), np.arange(len(self._sizes)))
@@ -70,42 +122,29 @@ class Batcher:
         keys = [stand_ins[rows].tobytes() for rows in samples]
         extents = np.array([self._extent(stand_ins[rows]) for rows in samples])
         self._extents = dict(zip(keys, extents, strict=True))
-        size, texts = max(map(len, samples)), data.lengths.shape[1]
         if has_more:
             largest = [*data.lengths[stand_ins].max(axis=0), *extents.max(axis=0)[texts:]]
             extents = np.vstack([extents, largest])
-        per_row = dataclasses.replace(budget, price=budget.price / size)
+        per_row = dataclasses.replace(budget, price=budget.price / batch_size)
         self.buckets = Buckets.fit(extents, data.lengths.max(axis=0), per_row)
         self.shapes = self.buckets.shapes
-        self.sample_cost = size * sum(row_cost(sum(self.buckets(e)[:texts])) for e in extents)
+        lengths = (sum(self.buckets(extent)[:texts]) for extent in extents)
+        self.sample_cost = batch_size * sum(map(shapes.row_cost, lengths))
 
-    def __call__(self, rows: np.ndarray) -> Batch:
-        shape, places = self.shape(rows), self.places(rows)[self._own]
-        parts = [
-            Batch(*self._data.collate(rows[shard % len(rows)], shape), shard < len(rows))
-            for shard in places.reshape(-1, places.shape[-1])
-        ]
-        return stack(parts, places.shape[:-1])
-
-    def places(self, rows: np.ndarray) -> np.ndarray:
-        """`[*layout, rows of a shard]`, as indices into `rows`. Those past its end are filler."""
+    def shard_indices(self, rows: np.ndarray) -> np.ndarray:
         if not self._layout:
             return np.arange(self._shard_size)
-        size, (*fixed, last) = self._rows_per_shard(rows), self._layout
+        size = self._rows_per_shard(rows)
+        *fixed, last = self._layout
         last = max(last, math.ceil(len(rows) / (math.prod(fixed) * size)))
         return np.arange(math.prod(fixed) * last * size).reshape(*fixed, last, size)
 
     def shape(self, rows: np.ndarray) -> Shape:
         return self.buckets(self._extent(rows))
 
-    def kind(self, rows: np.ndarray) -> Shape:
-        """Batches of one kind share a compiled program."""
-        return *self.places(rows).shape, *self.shape(rows)
-
     def cut(self, rows: np.ndarray) -> list[np.ndarray]:
         """The rows in as many batches as they need, if the layout is not to grow."""
-        count = math.prod(self._layout) * self._rows_per_shard(rows)
-        return np.split(rows, range(count, len(rows), count))
+        return ordering.cut(rows, math.prod(self._layout) * self._rows_per_shard(rows))
 
     def _rows_per_shard(self, rows: np.ndarray) -> int:
         if (longest := int(self._sizes[rows].max())) <= _LONG_ROW:
@@ -116,21 +155,94 @@ class Batcher:
     def _extent(self, rows: np.ndarray) -> np.ndarray:
         if (known := self._extents.get(rows.tobytes())) is not None:
             return known
-        places = self.places(rows)
-        shards = rows[places.reshape(-1, places.shape[-1]) % len(rows)]
-        return np.max([self._data.extent(shard) for shard in shards], axis=0)
+        indices = self.shard_indices(rows)
+        shards = rows[indices.reshape(-1, indices.shape[-1]) % len(rows)]
+        return np.max([self.data.extent(shard) for shard in shards], axis=0)
 
 
-def stack(shards: Sequence[Batch], layout: tuple[int, ...]) -> Batch:
-    def join(*arrays: np.ndarray) -> np.ndarray:
-        joined = np.stack(arrays) if len(arrays) > 1 else arrays[0]  # One needs no copy.
-        return joined.reshape(*layout, *arrays[0].shape)
+class PackedBatcher(Batcher):
+    """Lays each shard's texts end to end, so that one shape serves a run with little padding.
 
-    return jax.tree.map(join, *shards)
+    The shards get like numbers of tokens. The shapes are `(rows, length)`, fitted to `samples`.
+
+    Args:
+        compiled: Shapes that cost nothing more to use.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        samples: Sequence[np.ndarray],
+        layout: tuple[int, ...],
+        budget: ShapeBudget,
+        *,
+        batch_size: int,
+        local_indices: Sequence[int] | None = None,
+        compiled: Iterable[Shape] = (),
+    ) -> None:
+        super().__init__(data, layout, local_indices)
+        self._sizes = data.lengths[:, 0]
+        shards = math.prod(layout)
+        # Longest first, to and fro across the shards.
+        ranks = np.arange(math.ceil(batch_size / shards) * shards).reshape(-1, shards)
+        ranks[1::2] = ranks[1::2, ::-1].copy()
+        self._ranks = ranks.T.reshape(*layout, -1)
+        longest = int(shapes.round_up(self._sizes.max(), budget.platform.packed_multiple))
+        self._roomy: Shape = len(ranks), longest
+        lengths = np.array([self._lengths(rows, self.shard_indices(rows)) for rows in samples])
+        self.shapes, self.sample_cost = shapes.fit_packed_shapes(lengths, budget, list(compiled))
+        self._known = dict(zip(map(np.ndarray.tobytes, lengths), self._fit(lengths), strict=True))
+
+    def shard_indices(self, rows: np.ndarray) -> np.ndarray:
+        ranked = np.argsort(-self._sizes[rows], kind="stable")
+        return np.append(ranked, np.arange(len(rows), self._ranks.size))[self._ranks]
+
+    def shape(self, rows: np.ndarray) -> Shape:
+        lengths = self._lengths(rows, self.shard_indices(rows))
+        return self._known.get(lengths.tobytes()) or self._fit(lengths[None])[0]
+
+    def capacity(self, rows: np.ndarray) -> int:
+        return math.prod(self._layout) * math.prod(self.shape(rows))
+
+    def _collate(self, rows: np.ndarray, shard: np.ndarray, shape: Shape) -> tuple[Any, Any]:
+        inputs, targets = super()._collate(rows, shard, shape[1:])
+        lengths = self._lengths(rows, shard)
+        return Packed.of(inputs, shapes.first_fit(lengths, shape[1]), lengths, shape), targets
+
+    def _fit(self, lengths: np.ndarray) -> list[Shape]:
+        """Each batch's cheapest shape. Rare batches that none fits share a roomy one."""
+        fits = [shapes.rows_needed(lengths, width) <= rows for rows, width in self.shapes]
+        choices = np.argmax([*fits, np.ones(len(lengths), bool)], axis=0)
+        return [[*self.shapes, self._roomy][choice] for choice in choices]
+
+    def _lengths(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        """The token counts at these indices into `rows`. Filler takes no room."""
+        sizes = self._sizes[rows[indices % len(rows)]]
+        return np.where(indices < len(rows), sizes, 0).astype(np.int32)
 
 
-def is_long(data: Rows) -> np.ndarray:
+class StandardBatcher(Batcher):
+    """Pads each batch to one of the `StandardShapes`, for a single device."""
+
+    def __init__(self, data: Dataset, standard: StandardShapes, batch_size: int) -> None:
+        super().__init__(data, (1,), None)
+        self._standard = standard
+        self._batch_size = batch_size
+
+    def shard_indices(self, rows: np.ndarray) -> np.ndarray:
+        count, _ = self._standard(len(rows), self.data.extent(rows), self._batch_size)
+        return np.arange(count)[None]
+
+    def shape(self, rows: np.ndarray) -> Shape:
+        return self._standard(len(rows), self.data.extent(rows), self._batch_size)[1]
+
+
+def is_long(data: Dataset) -> np.ndarray:
     return data.lengths.sum(axis=1) > _LONG_ROW
+
+
+def can_pack(data: Dataset) -> bool:
+    return bool(data.lengths.max() <= _LONGEST_PACKED_TEXT)
 
 
 @contextlib.contextmanager
@@ -147,3 +259,11 @@ def prefetch(make_batch: Callable[[int], Batch], numbers: range) -> Iterator[Ite
 
     with ThreadPoolExecutor(1, "batching") as thread:
         yield batches()
+
+
+def _stack(shards: Sequence[Batch], layout: tuple[int, ...]) -> Batch:
+    def join(*arrays: np.ndarray) -> np.ndarray:
+        joined = np.stack(arrays) if len(arrays) > 1 else arrays[0]  # One needs no copy.
+        return joined.reshape(*layout, *arrays[0].shape)
+
+    return jax.tree.map(join, *shards)

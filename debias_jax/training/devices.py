@@ -14,7 +14,7 @@ AXIS = "devices"
 
 
 def divide_cpu(count: int) -> None:
-    """Call it before any computation. Later, the number of devices stays as it is."""
+    """Cuts the CPU into devices. Once anything has been computed, their number stays as it is."""
     if count > 1:
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", count)
@@ -35,12 +35,12 @@ class Devices:
     ) -> None:
         devices = given or (jax.local_devices() if local else jax.devices())
         self._devices = sorted(devices, key=lambda device: device.process_index)[:count]
-        own = given or jax.local_devices()
-        self.own = [place for place, device in enumerate(self._devices) if device in own]
-        """The places of this host's devices among all."""
-        self.all_own = len({device.process_index for device in self._devices}) == 1
+        here = given or jax.local_devices()
+        self.local_indices = [i for i, device in enumerate(self._devices) if device in here]
+        """The indices of this host's devices among all."""
+        self.on_one_host = len({device.process_index for device in self._devices}) == 1
         self.platform: str = self._devices[0].platform
-        self._mesh = Mesh(np.array([self._devices[place] for place in self.own]), (AXIS,))
+        self._mesh = Mesh(np.array([self._devices[i] for i in self.local_indices]), (AXIS,))
 
     def __len__(self) -> int:
         return len(self._devices)
@@ -77,7 +77,7 @@ class Devices:
 
     def map_predict(self, predict: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         """Compiles `predict(params, shard)`. Every host gets all devices' results, stacked."""
-        if self.all_own:
+        if self.on_one_host:
             return jax.pmap(predict, AXIS, in_axes=(None, 0), devices=self._devices)
 
         def gathered(params: Any, shard: Any) -> Any:
@@ -101,6 +101,6 @@ def count() -> int:
     return jax.lax.axis_size(AXIS)
 
 
-def own_index() -> jax.Array:
+def index() -> jax.Array:
     """Inside a mapped function, this device's number."""
     return jax.lax.axis_index(AXIS)

@@ -14,17 +14,22 @@ from debias_jax.errors import Stopped
 from debias_jax.parts.method import Params, State
 from debias_jax.progress import progress_bar
 from debias_jax.training import hosts
-from debias_jax.training.batching import Batcher, Rows, prefetch
+from debias_jax.training.batching import Dataset, PackedBatcher, PaddedBatcher, prefetch
 from debias_jax.training.checkpoints import Checkpoints
 from debias_jax.training.compiling import FOR_ONE_CALL, Programs
 from debias_jax.training.devices import Devices, max_across
 from debias_jax.training.monitor import Monitor
 from debias_jax.training.objective import Batch, Objective
 from debias_jax.training.ordering import TrainingOrder
-from debias_jax.training.packing import PackedBatcher
-from debias_jax.training.platforms import ShapeBudget
-from debias_jax.training.step import Report, TrainState, initial_state, train_step, trained_names
-from debias_jax.training.stopping import deferred_signals
+from debias_jax.training.process import deferred_signals
+from debias_jax.training.shapes import ShapeBudget
+from debias_jax.training.step import (
+    StepMetrics,
+    TrainState,
+    initial_state,
+    train_step,
+    trainable_keys,
+)
 from debias_jax.training.used_rows import EmbeddingSubset
 
 _SAMPLED_STEPS = 3_000
@@ -33,10 +38,12 @@ _SAMPLED_STEPS = 3_000
 
 @dataclasses.dataclass
 class Trainer:
+    """The batches, the compiled step and the loop of one run."""
+
     objective: Objective
     optimizer: optax.GradientTransformation
     devices: Devices
-    data: Rows
+    data: Dataset
     order: TrainingOrder
     steps: int
     clip_norm: float
@@ -46,41 +53,47 @@ class Trainer:
     """The objective's model and the data then have only these rows of an embedding table."""
 
     def __post_init__(self) -> None:
+        row = np.array([0])
+        shape = tuple(max(size, 1) for size in self.data.extent(row))
+        self._first_row = self.data.collate(row, shape)
         self._starts = jax.jit(self._first_params)
         starts = self._starts.eval_shape(jnp.int32(0))
-        self._moved = [trained_names(params) for params, _ in starts]
+        self._trainable = [trainable_keys(params) for params, _ in starts]
         self._abstract = jax.eval_shape(
             lambda starts: initial_state(starts, self.optimizer, jnp.int32(0)), starts
         )
         self._table = np.zeros(0)
-        self._samples = [self.order(step) for step in range(min(self.steps, _SAMPLED_STEPS))]
+        self.sampled_batches = [self.order(step) for step in range(min(self.steps, _SAMPLED_STEPS))]
         self.batcher = self._batcher()
         self.mapped_step = self.devices.map_step(self._step_on_device)
         self.programs = Programs(self.mapped_step)
         self._signals = functools.cache(
-            lambda signal: self.devices.shard(np.full(len(self.devices.own), signal, np.int32))
+            lambda signal: self.devices.shard(
+                np.full(len(self.devices.local_indices), signal, np.int32)
+            )
         )
 
     @property
     def abstract_state(self) -> TrainState:
         """The shapes of a stored state."""
-        return self.used.whole_shapes(self._abstract) if self.used else self._abstract
+        return self.used.full_shapes(self._abstract) if self.used else self._abstract
 
     def batch(self, step: int) -> Batch:
         return self.devices.shard(self.batcher(self.order(step)))
 
-    def step(self, state: TrainState, batch: Batch, signal: int = 0) -> tuple[TrainState, Report]:
-        """A host's `signal` rides in the step, so that all hosts learn of it at the same one."""
+    def step(
+        self, state: TrainState, batch: Batch, signal: int = 0
+    ) -> tuple[TrainState, StepMetrics]:
+        """One step. A host's `signal` rides in it, so all hosts learn of that at the same step."""
         return self.mapped_step(state, (batch, self._signals(signal)))
 
     def arguments(self, start: int = 0) -> list[tuple[Any, Any]]:
         """The shapes of `mapped_step`'s arguments, once for each program that the run needs."""
-        samples = self._samples[start if self.steps <= _SAMPLED_STEPS else 0 :]
-        kinds = {self.batcher.kind(rows): rows for rows in samples}
-        signal = np.zeros(len(self.devices.own), np.int32)
+        samples = self.sampled_batches[start if self.steps <= _SAMPLED_STEPS else 0 :]
+        signal = np.zeros(len(self.devices.local_indices), np.int32)
         return [
             self.devices.abstract(self._abstract, (self.batcher(rows), signal))
-            for rows in kinds.values()
+            for rows in self.batcher.one_per_program(samples)
         ]
 
     def compile_ahead(self, start: int = 0) -> None:
@@ -88,9 +101,10 @@ class Trainer:
             self.programs.start(*arguments)
 
     def initial_state(self, seed: int, pretrained: Params) -> TrainState:
-        """`pretrained` replaces the random parameters of the model's top-level parts."""
+        """The first state. `pretrained` replaces the model's random top-level parameters."""
         if self.used:
-            self._table, pretrained = self.used.table(pretrained), self.used.narrow(pretrained)
+            self._table = self.used.table(pretrained)
+            pretrained = self.used.prune(pretrained)
         initialize = jax.jit(self._initialize, donate_argnums=1, compiler_options=FOR_ONE_CALL)
         return initialize(jnp.int32(seed), pretrained)
 
@@ -99,11 +113,11 @@ class Trainer:
         if state is None or not self.used:
             return state
         self._table = self.used.table(state.params["model"])
-        return self.used.narrow(state)
+        return self.used.prune(state)
 
     def params(self, state: TrainState) -> Params:
-        """Those of the whole model."""
-        return self.used.whole_params(state.params, self._table) if self.used else state.params
+        """The parameters, with the full embedding table restored."""
+        return self.used.full_params(state.params, self._table) if self.used else state.params
 
     def run(
         self,
@@ -124,14 +138,14 @@ class Trainer:
         state = self.devices.replicate(state)
         self.programs.wait()
         with (
-            deferred_signals() as own_signal,
+            deferred_signals() as local_signal,
             prefetch(self.batch, steps) as batches,
             progress_bar("Training", self.steps, "steps", start=steps.start) as show,
         ):
             for done, batch in enumerate(batches, steps.start + 1):
-                state, report = self.step(state, batch, own_signal())
-                monitor.add(report)
-                signal = own_signal() if self.devices.all_own else monitor.signal
+                state, metrics = self.step(state, batch, local_signal())
+                monitor.add(metrics)
+                signal = local_signal() if self.devices.on_one_host else monitor.signal
                 if signal or done % checkpoint_every == 0 or done == steps.stop:
                     monitor.catch_up()
                     if checkpoints is not None:
@@ -146,8 +160,9 @@ class Trainer:
         monitor.flush()
         return state
 
-    def _batcher(self) -> Batcher | PackedBatcher:
-        order, samples = self.order, self._samples
+    def _batcher(self) -> PaddedBatcher | PackedBatcher:
+        order = self.order
+        samples = self.sampled_batches
         if order.balanced:  # Every epoch and every seed then has batches of the same lengths.
             samples = [order(step) for step in range(max(order.steps_per_epoch, len(samples)))]
         budget = ShapeBudget.for_model(
@@ -156,32 +171,38 @@ class Trainer:
             most=self.max_shapes,
             repeats=self.steps / len(samples),
         )
-        shared = self.data, samples, (len(self.devices), self.accumulation), budget
+        layout = len(self.devices), self.accumulation
+        local = self.devices.local_indices
         if order.balanced:
-            return PackedBatcher(*shared, batch_size=order.batch_size, own=self.devices.own)
-        return Batcher(*shared, own=self.devices.own, has_more=self.steps > len(samples))
+            return PackedBatcher(
+                self.data, samples, layout, budget, batch_size=order.batch_size, local_indices=local
+            )
+        has_more = self.steps > len(samples)
+        return PaddedBatcher(
+            self.data, samples, layout, budget, local_indices=local, has_more=has_more
+        )
 
     def _stored(self, state: TrainState) -> TrainState:
-        return self.used.whole_state(state, self._table) if self.used else state
+        return self.used.full_state(state, self._table) if self.used else state
 
     def _step_on_device(
         self, state: TrainState, inputs: tuple[Batch, jax.Array]
-    ) -> tuple[TrainState, Report]:
+    ) -> tuple[TrainState, StepMetrics]:
         batch, signal = inputs
-        state, report = train_step(
+        state, metrics = train_step(
             state,
             batch,
             objective=self.objective,
             optimizer=self.optimizer,
-            moved=self._moved,
+            trainable=self._trainable,
             clip_norm=self.clip_norm,
         )
-        return state, report if self.devices.all_own else report | {"signal": max_across(signal)}
+        return state, metrics if self.devices.on_one_host else metrics | {
+            "signal": max_across(signal)
+        }
 
     def _first_params(self, seed: jax.Array) -> list[tuple[Params, State]]:
-        row = np.array([0])
-        shape = tuple(max(size, 1) for size in self.data.extent(row))
-        inputs, targets = jax.tree.map(jnp.asarray, self.data.collate(row, shape))
+        inputs, targets = jax.tree.map(jnp.asarray, self._first_row)
         return self.objective.init(inputs, targets, key=jax.random.key(seed))
 
     def _initialize(self, seed: jax.Array, pretrained: Params) -> TrainState:

@@ -62,8 +62,8 @@ class Objective:
         """One for each update of a step, in order."""
         return [self.method, *filter(None, [self.method.adversary])]
 
-    def products(self) -> contextlib.AbstractContextManager[object]:
-        """What is traced within this has the objective's `precision`."""
+    def matmul_precision(self) -> contextlib.AbstractContextManager[object]:
+        """A block in which matrix products are traced at the objective's `precision`."""
         if self.precision == "default":
             return contextlib.nullcontext()
         return jax.default_matmul_precision(self.precision)
@@ -79,7 +79,9 @@ class Objective:
         )
         every = params | {name: tree for own, _ in others for name, tree in own.items()}
         for method, own_state in zip(self.methods, [state, *(s for _, s in others)], strict=True):
-            jax.eval_shape(functools.partial(_rehearse, method), every, own_state, output, targets)
+            jax.eval_shape(
+                functools.partial(_check_method_shapes, method), every, own_state, output, targets
+            )
         collections = {name: tree for name, tree in variables.items() if name != "params"}
         model = {"model": variables["params"]} | ({COLLECTIONS: collections} if collections else {})
         return [(params | model, state), *others]
@@ -122,7 +124,7 @@ class Objective:
         """It trains if it has a key."""
         train, collections = key is not None, params.get(COLLECTIONS, {})
         model_params, inputs = jax.tree.map(self._cast, (params["model"], batch.inputs))
-        with self.products():
+        with self.matmul_precision():
             output, changed = self.model.apply(
                 {"params": model_params} | collections,
                 inputs,
@@ -141,7 +143,7 @@ class Objective:
         return jnp.asarray(array, self.compute_dtype if is_float else None)
 
 
-def _rehearse(
+def _check_method_shapes(
     method: Method, params: Params, state: State, output: ModelOutput, targets: Targets
 ) -> None:
     """Checks what a method returns, without the cost of tracing a whole step."""

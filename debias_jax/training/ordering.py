@@ -1,4 +1,4 @@
-"""Which rows make up each batch. It depends on the seed and the step, and never on the devices."""
+"""Which rows make up each batch: a function of the seed and the step, and never of the devices."""
 
 import functools
 import math
@@ -9,7 +9,9 @@ _BATCHES_PER_POOL = 100
 
 
 class TrainingOrder:
-    """Each epoch is shuffled, cut into pools, grouped by length in each, and shuffled again.
+    """The rows of each step.
+
+    Each epoch is shuffled, cut into pools, grouped by length in each, and shuffled again.
 
     Args:
         lengths: `[rows, texts]`, the token count of each text of each row.
@@ -26,30 +28,33 @@ class TrainingOrder:
         *,
         balanced: bool = False,
     ) -> None:
-        self.batch_size, self.balanced = batch_size, balanced
+        self.batch_size = batch_size
+        self.balanced = balanced
         self._chances = (
             None if sampling_weights is None else sampling_weights / sampling_weights.sum()
         )
-        self._lengths, self._seed = lengths, seed
+        self._lengths = lengths
+        self._seed = seed
         self.steps_per_epoch = math.ceil(len(lengths) / batch_size)
         self._epoch = functools.lru_cache(maxsize=2)(self._shuffle)
 
     def __call__(self, step: int) -> np.ndarray:
-        epoch, place = divmod(step, self.steps_per_epoch)
-        return self._epoch(epoch)[place]
+        epoch, index = divmod(step, self.steps_per_epoch)
+        return self._epoch(epoch)[index]
 
     def _shuffle(self, epoch: int) -> list[np.ndarray]:
         random = np.random.default_rng([self._seed, epoch])
-        count, chances = len(self._lengths), self._chances
-        rows = (
-            random.permutation(count) if chances is None else random.choice(count, count, p=chances)
-        )
+        count = len(self._lengths)
+        if self._chances is None:
+            rows = random.permutation(count)
+        else:
+            rows = random.choice(count, count, p=self._chances)
         if self.balanced:
             batches = balance_by_length(rows, self._lengths, self.batch_size)
         else:
-            pools = _cut(rows, _BATCHES_PER_POOL * self.batch_size)
+            pools = cut(rows, _BATCHES_PER_POOL * self.batch_size)
             batches = [b for p in pools for b in group_by_length(p, self._lengths, self.batch_size)]
-        return [batches[place] for place in random.permutation(len(batches))]
+        return [batches[index] for index in random.permutation(len(batches))]
 
 
 def group_by_length(rows: np.ndarray, lengths: np.ndarray, batch_size: int) -> list[np.ndarray]:
@@ -66,22 +71,26 @@ def group_by_length(rows: np.ndarray, lengths: np.ndarray, batch_size: int) -> l
     def sort(rows: np.ndarray, text: int) -> np.ndarray:
         return rows[np.argsort(lengths[rows, text], kind="stable")]
 
-    strips = _cut(sort(rows, major), strip)
-    return [batch for rows in strips for batch in _cut(sort(rows, minor), batch_size)]
+    strips = cut(sort(rows, major), strip)
+    return [batch for rows in strips for batch in cut(sort(rows, minor), batch_size)]
 
 
 def balance_by_length(rows: np.ndarray, lengths: np.ndarray, batch_size: int) -> list[np.ndarray]:
     """Cuts rows into batches with like numbers of tokens, and of rows.
 
-    The rows are dealt in rounds, longest first. In each, the lightest batch gets the longest row.
+    The rows go out in rounds, longest first. In each, the lightest batch gets the longest row.
     """
-    sizes, count = lengths[rows].sum(axis=1), math.ceil(len(rows) / batch_size)
-    totals, owners = np.zeros(count, int), np.empty(len(rows), int)
-    for dealt in _cut(np.argsort(-sizes, kind="stable"), count):
-        owners[dealt] = np.argsort(totals, kind="stable")[: len(dealt)]
-        totals[owners[dealt]] += sizes[dealt]
-    return np.split(rows[np.argsort(owners, kind="stable")], np.bincount(owners).cumsum()[:-1])
+    sizes = lengths[rows].sum(axis=1)
+    count = math.ceil(len(rows) / batch_size)
+    totals = np.zeros(count, int)
+    batch_index = np.empty(len(rows), int)
+    for turn in cut(np.argsort(-sizes, kind="stable"), count):
+        batch_index[turn] = np.argsort(totals, kind="stable")[: len(turn)]
+        totals[batch_index[turn]] += sizes[turn]
+    ends = np.bincount(batch_index).cumsum()
+    return np.split(rows[np.argsort(batch_index, kind="stable")], ends[:-1])
 
 
-def _cut(rows: np.ndarray, size: int) -> list[np.ndarray]:
+def cut(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    """The rows in runs of `size`. Only the last may be short."""
     return [rows[start : start + size] for start in range(0, len(rows), size)]

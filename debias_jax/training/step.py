@@ -12,11 +12,13 @@ from debias_jax.parts.method import Method, Metrics, Params, State
 from debias_jax.training import contracts, devices
 from debias_jax.training.objective import COLLECTIONS, Batch, Objective, Sum, Sums
 
-Report = dict[str, Float[Array, ""]]
+StepMetrics = dict[str, Float[Array, ""]]
 """A step's scalar means and its `gradient_norm`. `loss` is the method's own, with no penalty."""
 
 
 class TrainState(NamedTuple):
+    """All that a step reads and changes, and that a checkpoint holds."""
+
     step: Int[Array, ""]
     """How many steps are done."""
     seed: Int[Array, ""]
@@ -38,13 +40,13 @@ class Gradient(NamedTuple):
 def initial_state(
     starts: Sequence[tuple[Params, State]], optimizer: optax.GradientTransformation, seed: Array
 ) -> TrainState:
-    """`starts` is what `Objective.init` returns."""
-    params = {name: tree for own, _ in starts for name, tree in own.items()}
-    optimizers = [optimizer.init(_part(own, trained_names(own))) for own, _ in starts]
+    """The state before the first step, from what `Objective.init` returns."""
+    params = {name: tree for part, _ in starts for name, tree in part.items()}
+    optimizers = [optimizer.init(_part(part, trainable_keys(part))) for part, _ in starts]
     return TrainState(jnp.int32(0), seed, params, optimizers, [state for _, state in starts])
 
 
-def trained_names(params: Params) -> list[str]:
+def trainable_keys(params: Params) -> list[str]:
     return sorted(params.keys() - {COLLECTIONS})
 
 
@@ -64,17 +66,18 @@ def gradient(
     values and differentiates through its own rows alone, so the shards' gradients add up to the
     true one, however the batch was cut.
     """
-    count, moved = len(microbatches.mask), _part(params, names)
+    count = len(microbatches.mask)
+    trained = _part(params, names)
 
-    def local_sums(moved: Params, index: Array | int) -> tuple[Sums, Params]:
+    def local_sums(trained: Params, index: Array | int) -> tuple[Sums, Params]:
         batch = jax.tree.map(lambda array: array[index], microbatches)
-        own_key = jax.random.fold_in(key, devices.own_index() * count + index)
-        return objective.sums(method, params | moved, state, batch, key=own_key)
+        shard_key = jax.random.fold_in(key, devices.index() * count + index)
+        return objective.sums(method, params | trained, state, batch, key=shard_key)
 
     def value(
-        moved: Params, index: Array | int, all_reduce: Callable[[Sums], Sums]
+        trained: Params, index: Array | int, all_reduce: Callable[[Sums], Sums]
     ) -> tuple[Array, tuple[Sums, Params]]:
-        local, collections = local_sums(moved, index)
+        local, collections = local_sums(trained, index)
         fixed = jax.lax.stop_gradient(local)
         means = {
             name: Sum(total + (local[name].total - fixed[name].total), weight).mean
@@ -84,11 +87,11 @@ def gradient(
 
     differentiate = jax.grad(value, has_aux=True)
     if count == 1:
-        totals = differentiate(moved, 0, devices.sum_across)
+        totals = differentiate(trained, 0, devices.sum_across)
     else:
         # XLA drops the model from this first pass unless the objective is nonlinear in the means.
-        whole = devices.sum_across(_add_up(lambda index: local_sums(moved, index)[0], count))
-        totals = _add_up(lambda index: differentiate(moved, index, lambda _: whole), count)
+        whole = devices.sum_across(_add_up(lambda index: local_sums(trained, index)[0], count))
+        totals = _add_up(lambda index: differentiate(trained, index, lambda _: whole), count)
     grads, (sums, collections) = devices.sum_across(totals)
     shards = count * devices.count()
     collections = jax.tree.map(lambda total: (total / shards).astype(total.dtype), collections)
@@ -101,16 +104,21 @@ def train_step(
     *,
     objective: Objective,
     optimizer: optax.GradientTransformation,
-    moved: Sequence[Sequence[str]],
+    trainable: Sequence[Sequence[str]],
     clip_norm: float,
-) -> tuple[TrainState, Report]:
-    """`moved` names the parts of `params` that each update moves. It reports on the first."""
+) -> tuple[TrainState, StepMetrics]:
+    """The next state, and the metrics of the step's first update.
+
+    Args:
+        trainable: For each of the objective's methods, the keys of `params` that it updates.
+    """
     key = jax.random.fold_in(jax.random.key(state.seed), state.step)
-    params, optimizers, methods, reports = state.params, [], [], []
+    params = state.params
+    optimizers, methods, metrics = [], [], []
     for method, names, optimizer_state, method_state in zip(
-        objective.methods, moved, state.optimizers, state.methods, strict=True
+        objective.methods, trainable, state.optimizers, state.methods, strict=True
     ):
-        with objective.products():
+        with objective.matmul_precision():
             grads, means, collections = gradient(
                 objective, method, names, params, method_state, microbatches, key=key
             )
@@ -124,8 +132,8 @@ def train_step(
         optimizers.append(optimizer_state)
         methods.append(contracts.checked_state(method.update(method_state, means), method_state))
         figures = means | method.objective(method_state, means)[1] | {"gradient_norm": norm}
-        reports.append({name: value for name, value in figures.items() if jnp.ndim(value) == 0})
-    return TrainState(state.step + 1, state.seed, params, optimizers, methods), reports[0]
+        metrics.append({name: value for name, value in figures.items() if jnp.ndim(value) == 0})
+    return TrainState(state.step + 1, state.seed, params, optimizers, methods), metrics[0]
 
 
 def _part(params: Params, names: Sequence[str]) -> Params:

@@ -19,13 +19,15 @@ Tree = TypeVar("Tree")
 
 @dataclasses.dataclass(frozen=True)
 class EmbeddingSubset:
+    """Some rows of an embedding table, and the way between a state with them and a full one."""
+
     path: tuple[str, ...]
-    """Of the table, within the model's parameters."""
+    """Where the table is within the model's parameters."""
     rows: np.ndarray
     size: int
     """How many rows the whole table has."""
 
-    def narrow(self, tree: Tree) -> Tree:
+    def prune(self, tree: Tree) -> Tree:
         """The table and the optimiser's moments for it, cut down to the used rows."""
         return self._change(tree, lambda table: np.asarray(table)[self.rows])
 
@@ -33,17 +35,17 @@ class EmbeddingSubset:
         leaves = jax.tree.leaves_with_path(model_params)
         return next(np.asarray(leaf) for path, leaf in leaves if self._is_table(path))
 
-    def whole_params(self, params: Params, table: np.ndarray) -> Params:
-        """`table` supplies the unused rows."""
+    def full_params(self, params: Params, table: np.ndarray) -> Params:
+        """The parameters with the full table, whose unused rows come from `table`."""
         return self._change(params, lambda used: self._filled(table.copy(), used))
 
-    def whole_state(self, state: TrainState, table: np.ndarray) -> TrainState:
+    def full_state(self, state: TrainState, table: np.ndarray) -> TrainState:
         moments = self._change(
             state.optimizers, lambda used: self._filled(np.zeros(table.shape, used.dtype), used)
         )
-        return state._replace(params=self.whole_params(state.params, table), optimizers=moments)
+        return state._replace(params=self.full_params(state.params, table), optimizers=moments)
 
-    def whole_shapes(self, tree: Tree) -> Tree:
+    def full_shapes(self, tree: Tree) -> Tree:
         return self._change(tree, lambda used: used.update(shape=(self.size, *used.shape[1:])))
 
     def _filled(self, table: np.ndarray, used: Any) -> np.ndarray:

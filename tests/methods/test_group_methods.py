@@ -13,10 +13,10 @@ from debias_jax.methods.groups import group_balanced, group_dro, jtt
 from debias_jax.methods.last_layer import refit
 from debias_jax.methods.plain import with_plain_loss
 from debias_jax.parts import Encoded, ModelOutput, Targets, TrainingData
-from debias_jax.training.batching import Batcher
+from debias_jax.training.batching import PaddedBatcher
 from debias_jax.training.devices import Devices
 from debias_jax.training.objective import Objective
-from debias_jax.training.platforms import ShapeBudget
+from debias_jax.training.shapes import ShapeBudget
 from debias_jax.training.step import gradient
 
 CELLS = np.array([0, 0, 0, 0, 1, 2, 2, 3, 0])
@@ -55,7 +55,7 @@ def prepared(method):
 
 
 def batch(method, *layout):
-    return Batcher(prepared(method), [ROWS], layout, ShapeBudget(1))(ROWS)
+    return PaddedBatcher(prepared(method), [ROWS], layout, ShapeBudget(1))(ROWS)
 
 
 def differentiate(method, *layout):

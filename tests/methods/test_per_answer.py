@@ -64,6 +64,8 @@ def test_reweighting_weighs_each_label_by_the_bias_error_on_it():
 def test_predictions_have_the_adapted_shape_and_a_refusal_names_the_modules():
     objective, params = start(per_answer(METHODS["bias_product"]))
     assert "smoothing" in params
-    np.testing.assert_allclose(np.exp(objective.predict(params, BATCH)["log_probs"]), GOLD * 0 + 0.5)
+    np.testing.assert_allclose(
+        np.exp(objective.predict(params, BATCH)["log_probs"]), GOLD * 0 + 0.5
+    )
     with pytest.raises(UserError, match=r"shape \[1, 3\]\. Expected logits of shape \[1, 2\] "):
         start(METHODS["none"], Undecided(labels=3))

@@ -18,7 +18,7 @@ CHORES = """
 import contextlib, logging, os, pathlib, sys, time
 from debias_jax.errors import Stopped
 from debias_jax.runs import pool, shares
-from debias_jax.training.stopping import deferred_signals
+from debias_jax.training.process import deferred_signals
 
 def session():
     return contextlib.nullcontext(do)

@@ -3,10 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from debias_jax.training.optimizers import learning_rate_schedule
 from debias_jax.training.ordering import TrainingOrder
-from debias_jax.training.platforms import PLATFORMS, ShapeBudget
-from debias_jax.training.shapes import Buckets
+from debias_jax.training.setup import learning_rate_schedule
+from debias_jax.training.shapes import PLATFORMS, Buckets, ShapeBudget
 
 LENGTHS = np.random.default_rng(0).lognormal([3, 2.3], 0.5, (5_000, 2)).astype(int) + 1
 

@@ -19,10 +19,10 @@ from debias_jax.models import experts
 from debias_jax.models.heads import TransformerReader
 from debias_jax.models.outputs import States
 from debias_jax.models.transformer import Encoder, EncoderConfig
-from debias_jax.training.batching import Batcher
+from debias_jax.training.batching import PaddedBatcher
 from debias_jax.training.devices import Devices
 from debias_jax.training.objective import Objective
-from debias_jax.training.platforms import ShapeBudget
+from debias_jax.training.shapes import ShapeBudget
 from debias_jax.training.step import gradient, initial_state, train_step
 
 ROWS = np.arange(7)
@@ -48,7 +48,7 @@ def batch():
     featurizer = TokenFeaturizer.for_encoder("generated:encoder", 64, texts)
     task = Windows(max_tokens=64, overlap=8, max_question=16)
     data = task.encode(examples, featurizer).with_extras(domain=ROWS % 3)
-    return lambda *layout: Batcher(data, [ROWS], layout, ShapeBudget(1))(ROWS)
+    return lambda *layout: PaddedBatcher(data, [ROWS], layout, ShapeBudget(1))(ROWS)
 
 
 def start(objective, batch, optimizer):
@@ -66,7 +66,7 @@ def differentiate(objective, method, name, params, rows):
 def step(objective, optimizer, clip_norm):
     moved = [["model"], ["discriminator"]]
     return functools.partial(
-        train_step, objective=objective, optimizer=optimizer, moved=moved, clip_norm=clip_norm
+        train_step, objective=objective, optimizer=optimizer, trainable=moved, clip_norm=clip_norm
     )
 
 

@@ -24,10 +24,9 @@ from debias_jax.models.outputs import ModelOutput
 from debias_jax.parts import Targets
 from debias_jax.training.checkpoints import Checkpoints
 from debias_jax.training.devices import Devices
-from debias_jax.training.history import History
 from debias_jax.training.inference import Predictor
 from debias_jax.training.loop import Trainer
-from debias_jax.training.monitor import Monitor
+from debias_jax.training.monitor import History, Monitor
 from debias_jax.training.objective import Objective
 from debias_jax.training.ordering import TrainingOrder
 
@@ -138,6 +137,21 @@ def test_prediction_returns_every_row_once_and_in_order(devices, batch_size):
     )
     np.testing.assert_allclose(outputs["log_probs"], expected, atol=1e-5)
     np.testing.assert_allclose(outputs["penalty"], np.full(37, np.log(2)), atol=1e-5)
+
+
+def test_requests_get_a_splits_answers_and_the_weights_are_copied_once(monkeypatch):
+    data = Points()
+    params = OBJECTIVE.init(*data.collate(np.arange(1), (1,)), key=jax.random.key(0))[0][0]
+    expected = Predictor(OBJECTIVE.predict, Devices(1), 64, 1)(params, data)["log_probs"]
+    predictor = Predictor.for_requests(OBJECTIVE.predict, 16, padding_limit=12)
+    copies = []
+    monkeypatch.setattr(predictor.devices, "replicate", lambda tree: copies.append(tree) or tree)
+    for count in (1, 5, 37):
+        found = predictor(dict(params), Points(data.values[:count], data.lengths[:count]))
+        np.testing.assert_allclose(found["log_probs"], expected[:count], atol=1e-5)
+    assert len(copies) == 1
+    zeroed = predictor(jax.tree.map(np.zeros_like, params), data)
+    np.testing.assert_allclose(np.exp(zeroed["log_probs"]), 0.5)
 
 
 def with_a_long_row():

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from debias_jax.architectures.token_features import TokenTexts
 from debias_jax.parts import Encoded
 from debias_jax.ragged import Ragged
+from debias_jax.training.batching import PackedBatcher
 from debias_jax.training.ordering import TrainingOrder
-from debias_jax.training.packing import PackedBatcher, first_fit
-from debias_jax.training.platforms import PLATFORMS, ShapeBudget
+from debias_jax.training.shapes import PLATFORMS, ShapeBudget, first_fit
 
 LENGTHS = np.random.default_rng(0).lognormal(3.3, 0.5, 3_000).astype(int).clip(1, 128)
 
@@ -51,7 +51,7 @@ def test_every_row_reaches_one_shard_whole_beside_its_own_target(layout):
         inputs, targets, mask = jax.tree.map(lambda array, index=index: array[index], batch)
         ids = inputs.pack(inputs.padded.ids)
         np.testing.assert_array_equal(ids, np.append(targets, 0)[inputs.texts])
-        back = inputs.unpack(ids.reshape(-1, 1).astype(float)).reshape(inputs.places.shape)
+        back = inputs.unpack(ids.reshape(-1, 1).astype(float)).reshape(inputs.destinations.shape)
         np.testing.assert_array_equal(back, inputs.padded.ids * mask[:, None])
         found += targets[mask].tolist()
     assert sorted(found) == (rows + 1).tolist()

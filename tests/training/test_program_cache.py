@@ -4,7 +4,7 @@ import jax
 import pytest
 
 from debias_jax.storage.files import folder_at
-from debias_jax.training import hosts, program_cache
+from debias_jax.training import compiling, hosts
 
 DEFAULT = "/own/cache"
 
@@ -26,17 +26,17 @@ def test_several_hosts_share_a_cache_or_have_none(
     platform, count, workdir, variable, expected, monkeypatch, request
 ):
     before = jax.config.jax_compilation_cache_dir
-    request.addfinalizer(lambda: program_cache._switch(jax_compilation_cache_dir=before))
+    request.addfinalizer(lambda: compiling._switch(jax_compilation_cache_dir=before))
     monkeypatch.setattr(hosts, "count", lambda: count)
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
     if variable:
         monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", variable)
         jax.config.update("jax_compilation_cache_dir", variable)
-    program_cache.use_default(Path(DEFAULT))
+    compiling.use_default_cache(Path(DEFAULT))
     outside = jax.config.jax_compilation_cache_dir
-    with program_cache.kept_with(folder_at(workdir), platform):
+    with compiling.use_run_cache(folder_at(workdir), platform):
         # A sweep's run starts the devices again, and names a folder of its own.
-        program_cache.use_default(Path(DEFAULT))
-        with program_cache.kept_with(folder_at(workdir) / "cell", platform):
+        compiling.use_default_cache(Path(DEFAULT))
+        with compiling.use_run_cache(folder_at(workdir) / "cell", platform):
             assert jax.config.jax_compilation_cache_dir == expected
     assert jax.config.jax_compilation_cache_dir == outside

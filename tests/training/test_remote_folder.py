@@ -19,8 +19,8 @@ from debias_jax.errors import UserError
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.storage import locks
 from debias_jax.storage.files import folder_at
-from debias_jax.training import program_cache
-from debias_jax.training.history import History
+from debias_jax.training import compiling
+from debias_jax.training.monitor import History
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_the_next_machine_finds_the_compiled_step_in_the_bucket(bucket, monkeypa
     jax.monitoring.register_event_listener(listener := lambda event, **_: events.append(event))
     request.addfinalizer(lambda: jax.monitoring.unregister_event_listener(listener))
     for hits in (0, 1):
-        with program_cache.kept_with(folder_at("gs://bucket/preempted"), "tpu"):
+        with compiling.use_run_cache(folder_at("gs://bucket/preempted"), "tpu"):
             assert jax.jit(lambda value: 3 * value)(np.int32(2)) == 6
         assert events.count("/jax/compilation_cache/cache_hits") == hits
     assert any((bucket / "preempted/compiled").iterdir())

@@ -15,10 +15,10 @@ from debias_jax.models.bidaf import BiDAF
 from debias_jax.models.word_embedder import WordEmbedder
 from debias_jax.ragged import Ragged
 from debias_jax.tasks.spans import SpanTask
-from debias_jax.training.batching import Batcher
+from debias_jax.training.batching import PaddedBatcher
 from debias_jax.training.devices import Devices
 from debias_jax.training.objective import Objective
-from debias_jax.training.platforms import ShapeBudget
+from debias_jax.training.shapes import ShapeBudget
 from debias_jax.training.step import gradient, initial_state, train_step
 from tests.methods.built_in import METHODS
 
@@ -45,7 +45,7 @@ def data():
 
 
 def batch(data, *layout):
-    return Batcher(data, [ROWS], layout, ShapeBudget(1))(ROWS)
+    return PaddedBatcher(data, [ROWS], layout, ShapeBudget(1))(ROWS)
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,11 @@ def test_a_step_clips_as_optax_does_and_donates_its_state(differentiate, data, p
     devices, optimizer = Devices(1), optax.sgd(1.0)
     objective = Objective(MODEL, METHODS["learned_mixin_h"])
     step = functools.partial(
-        train_step, objective=objective, optimizer=optimizer, moved=[list(params)], clip_norm=0.01
+        train_step,
+        objective=objective,
+        optimizer=optimizer,
+        trainable=[list(params)],
+        clip_norm=0.01,
     )
     copies = jax.tree.map(jnp.array, params)
     state = devices.replicate(initial_state([(copies, ())], optimizer, jnp.int32(0)))

@@ -29,7 +29,7 @@ from debias_jax.parts import Corpus
 from debias_jax.settings import TransformerSettings
 from debias_jax.storage import hub
 from debias_jax.tasks.classification import ClassificationTask
-from debias_jax.training.optimizers import optimizer
+from debias_jax.training.setup import optimizer
 
 SIZES = {"vocab_size": 30, "max_position_embeddings": 24, "num_hidden_layers": 2}
 SIZES |= {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 12}

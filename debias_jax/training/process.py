@@ -1,0 +1,76 @@
+"""This process's cores, memory and signals. Nothing here imports JAX."""
+
+import atexit
+import contextlib
+import ctypes
+import gc
+import importlib.util
+import os
+import platform
+import signal
+import threading
+from collections.abc import Callable, Iterator
+
+CAN_PIN = hasattr(os, "sched_setaffinity")
+_ACCELERATOR_PLUGINS = "jax_plugins", "libtpu"
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+_M_ARENA_MAX = -8
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
+
+
+def cores() -> list[int]:
+    """The cores that this process may run on."""
+    return sorted(os.sched_getaffinity(0) if CAN_PIN else range(os.cpu_count() or 1))
+
+
+def may_have_accelerator() -> bool:
+    if platforms := os.environ.get("JAX_PLATFORMS"):
+        return platforms != "cpu"
+    return any(map(importlib.util.find_spec, _ACCELERATOR_PLUGINS))
+
+
+def tune_memory() -> None:
+    """Tunes the collector and the allocator, for a process of ours and never for a caller's.
+
+    Call it before any thread starts, and so before JAX can say which devices it has.
+    """
+    # Importing and tracing make millions of lasting objects, which Python would scan in vain.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    if not may_have_accelerator():
+        reuse_freed_memory()
+
+
+def reuse_freed_memory() -> None:
+    """Tells glibc to serve large blocks from one heap that does not shrink. Elsewhere, a no-op.
+
+    XLA allocates a step's temporary arrays as one block, which glibc maps and unmaps each time.
+    The page faults cost a small model a third of its step on a CPU.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+@contextlib.contextmanager
+def deferred_signals() -> Iterator[Callable[[], int]]:
+    """A block that holds back SIGTERM and Ctrl-C. A second Ctrl-C stops at once.
+
+    Yields:
+        A function that gives the signal received, or 0.
+    """
+    received = [0]
+
+    def note(number: int, _frame: object) -> None:
+        if number == received[-1] == signal.SIGINT:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, note))
+        yield lambda: received[-1]
