@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.steps import run
 from benchmarks.steps.workloads import Workload
-from debias_jax.data import stand_ins
+from debias_jax.data import generated
 
 _TINY_BERT = {
     "hidden_size": 32,
@@ -22,8 +22,8 @@ def measure(scratch: Path, *, small: bool) -> Iterator[tuple[str, object]]:
     encoder = scratch / "bert"
     batches = 2 if small else 24
     _write_encoder(encoder, _TINY_BERT if small else {})
-    pairs = {"data.train": f"{stand_ins.PREFIX}mnli:train", "data.dev": None}
-    questions = _SHORT_PASSAGES if small else {"data.train": f"{stand_ins.PREFIX}squad:train"}
+    pairs = {"data.train": f"{generated.PREFIX}mnli:train", "data.dev": None}
+    questions = _SHORT_PASSAGES if small else {"data.train": f"{generated.PREFIX}squad:train"}
     workloads = {
         "bert_mnli": Workload(str(encoder), batches, keys=pairs),
         "bidaf_squad": Workload("bidaf", batches, "squad", keys=questions),
@@ -44,5 +44,5 @@ def _write_encoder(folder: Path, sizes: dict[str, int]) -> None:
     from transformers import BertConfig, BertModel
 
     BertModel(BertConfig.from_dict(sizes)).save_pretrained(folder)
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *stand_ins.vocabulary()]
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *generated.vocabulary()]
     (folder / "vocab.txt").write_text("\n".join(pieces) + "\n")

@@ -13,7 +13,7 @@ import numpy as np
 
 from debias_jax.auditing.trials import Check, Figure, Trial
 from debias_jax.data.examples import QAExample
-from debias_jax.data.top_words import TopWords, top_words
+from debias_jax.data.words import TopWords, top_words
 from debias_jax.shortcuts import tfidf, word_groups
 from debias_jax.storage.files import assign_folds
 

@@ -1,17 +1,20 @@
 """Small data sets made by a program, for trying the library with no download.
 
-A source is `generated:NAME:SPLIT`. Each split has its own fixed seed.
+A source is `generated:NAME:SPLIT`. Each split has its own fixed seed. The stand-in
+`generated:like:squad:train` has invented words in the shape of `squad:train`, for measuring what a
+run on it would cost. No model can learn from it.
 """
 
 import functools
 import itertools
+import math
 import random
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from debias_jax.data import stand_ins
+from debias_jax.data.catalogue import CATALOGUE
 from debias_jax.data.examples import Answer, QAExample, Split, TextExample, VisualExample
 from debias_jax.errors import UserError, suggest
 
@@ -33,7 +36,18 @@ _COLOURS = "red green blue black".split()
 _SHAPES = "circle square triangle".split()
 _IMAGES = 1_500
 
-REGIONS, TAGGER = "generated:regions", "generated:tagger"
+REGIONS = "generated:regions"
+TAGGER = "generated:tagger"
+PREFIX = "generated:like:"
+STAND_IN_REGIONS = f"{PREFIX}bottom_up:trainval"
+_WORDS = 30_000
+_STAND_IN_IMAGES = 16
+_VQA_ANSWERS = 3_129
+_VQA_VOTES = 10
+_TRAINING_ROWS = 4_000
+_SCORED_ROWS = 500
+_COMMON = "the , of . and in to a was is as for that by with on from are an at it his or be".split()
+_SYLLABLES = "al an ar en er es in is on or ba co da de la le li lo ma me mi na ne ra re".split()
 
 
 def _facts(split: str, draw: random.Random) -> Iterator[QAExample]:
@@ -160,11 +174,89 @@ def images() -> Iterator[tuple[str, Callable[[], np.ndarray]]]:
     return ((str(image), functools.partial(regions, image)) for image in range(_IMAGES))
 
 
+class _Lengths(NamedTuple):
+    """A log-normal number of words."""
+
+    median: int
+    spread: float
+    longest: int
+
+    def text(self, draw: random.Random, number: int) -> str:
+        """A set's first text is its longest, since that decides the largest shape."""
+        count = math.ceil(self.median * draw.lognormvariate(0, self.spread))
+        count = min(count, self.longest) if number else self.longest
+        return " ".join(draw.choices(vocabulary(), cum_weights=_zipf(), k=count))
+
+
+# Counted in SQuAD's and MNLI's training sets and NewsQA's dev set. TriviaQA-CP's are cut to length.
+_QUESTION = _Lengths(11, 0.33, 60)
+_PREMISE = _Lengths(20, 0.68, 260)
+_HYPOTHESIS = _Lengths(11, 0.4, 69)
+_PARAGRAPH = _Lengths(129, 0.44, 854)
+_ARTICLE = _Lengths(690, 0.42, 978)
+_EVIDENCE = _Lengths(400, 0, 400)
+
+
+@functools.cache
+def vocabulary() -> list[str]:
+    """The stand-ins' invented words, commonest first."""
+    spellings = (
+        parts for n in itertools.count(1) for parts in itertools.product(_SYLLABLES, repeat=n)
+    )
+    invented = ("".join(parts) for parts in spellings if parts[0] not in _COMMON or parts[1:])
+    return list(itertools.islice(itertools.chain(_COMMON, invented), _WORDS))
+
+
+def _like_questions(name: str, draw: random.Random) -> Iterator[QAExample]:
+    is_trivia = name.startswith("triviaqa_cp:")
+    lengths = _EVIDENCE if is_trivia else _PARAGRAPH if "squad" in name else _ARTICLE
+    for number in range(_rows(name)):
+        question, passage = _QUESTION.text(draw, number), lengths.text(draw, number)
+        text = draw.choice([word for word in passage.split() if len(word) > 1])
+        answer = Answer(text, f" {passage} ".index(f" {text} "))
+        kind = ("other", "person", "location")[number % 3] if is_trivia else None
+        yield QAExample(f"{name}{number}", question, passage, (answer,), group=kind)
+
+
+def _like_pairs(name: str, draw: random.Random) -> Iterator[TextExample]:
+    for number in range(_rows(name)):
+        texts = _PREMISE.text(draw, number), _HYPOTHESIS.text(draw, number)
+        label = draw.choice(("entailment", "neutral", "contradiction"))
+        yield TextExample(f"{name}{number}", texts, label)
+
+
+def _like_visual_questions(name: str, draw: random.Random) -> Iterator[VisualExample]:
+    """Training has as many recurring answers as VQA v2, which sets the output layer's width."""
+    for number in range(_VQA_ANSWERS * _VQA_VOTES if "train" in name else _SCORED_ROWS):
+        answer, image = f"answer{number % _VQA_ANSWERS}", str(number % _STAND_IN_IMAGES)
+        question, votes = _QUESTION.text(draw, number), (answer,) * _VQA_VOTES
+        yield VisualExample(str(number), question, image, votes, answer, "what", "other")
+
+
+def stand_in_images() -> Iterator[tuple[str, Callable[[], np.ndarray]]]:
+    """Noise, in the shape of the bottom-up features."""
+
+    def regions(image: int) -> np.ndarray:
+        return np.random.default_rng(image).random((36, 2048))
+
+    return ((str(image), functools.partial(regions, image)) for image in range(_STAND_IN_IMAGES))
+
+
+def _rows(name: str) -> int:
+    most = _TRAINING_ROWS if "train" in name else _SCORED_ROWS
+    return min(most, (name in CATALOGUE and CATALOGUE[name].rows) or most)
+
+
+@functools.cache
+def _zipf() -> list[float]:
+    return list(itertools.accumulate(1 / rank for rank in range(1, _WORDS + 1)))
+
+
 _Generator = Callable[[str, random.Random], Iterator[Any]]
 _GENERATORS: dict[str, dict[str, _Generator]] = {
-    "spans": {"facts": _facts, "topics": _topics, "trivia": _trivia, "like": stand_ins.questions},
-    "vqa": {"scenes": _scenes, "like": stand_ins.visual_questions},
-    "classification": {"reviews": _reviews, "entailment": _entailment, "like": stand_ins.pairs},
+    "spans": {"facts": _facts, "topics": _topics, "trivia": _trivia, "like": _like_questions},
+    "vqa": {"scenes": _scenes, "like": _like_visual_questions},
+    "classification": {"reviews": _reviews, "entailment": _entailment, "like": _like_pairs},
 }
 
 

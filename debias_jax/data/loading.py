@@ -9,10 +9,11 @@ from pathlib import Path
 
 from debias_jax.data import changing_priors, generated, sources
 from debias_jax.data.catalogue import CATALOGUE
-from debias_jax.data.examples import Split, VisualExample
-from debias_jax.data.formats import easy_vqa, labelled_text, questions, squad, tfds_records, vqa
+from debias_jax.data.examples import QAExample, Split, VisualExample
+from debias_jax.data.formats import easy_vqa, labelled_text, questions, vqa
 from debias_jax.data.formats.columns import Columns, rejoin
 from debias_jax.errors import UserError
+from debias_jax.metrics.squad import UNANSWERABLE
 from debias_jax.progress import silenced
 from debias_jax.storage.files import DataFile, digest_rows, hash_to_unit_interval
 from debias_jax.tables import reading
@@ -31,6 +32,7 @@ class Request:
     name: str
     labelled: bool
     columns: Columns
+    unanswerable: bool = False
 
     def locate(self, like: str | None = None) -> DataFile:
         return sources.locate(self.source, self.data_dir, like=like, encoding=self.columns.encoding)
@@ -45,7 +47,7 @@ _parsed: contextvars.ContextVar[dict[tuple[Reader, Request], Split] | None] = (
 
 @contextlib.contextmanager
 def parsed_once() -> Iterator[None]:
-    """Within it, a source is parsed and remarked on once, however many runs read it."""
+    """A block in which a source is parsed and remarked on once, however many runs read it."""
     earlier = _parsed.get()
     token = _parsed.set({} if earlier is None else earlier)
     try:
@@ -62,10 +64,16 @@ def read_split(
     name: str = "",
     labelled: bool = True,
     columns: Columns = _USUAL_COLUMNS,
+    unanswerable: bool = False,
 ) -> Split:
-    """`name` is the split's role, which picks the file out of MNLI's archive."""
+    """A source's examples, or those of the share or the side that it names.
+
+    Args:
+        name: The split's role, which picks the file out of MNLI's archive.
+        unanswerable: Keeps the questions that have no answer, as a set to be scored must.
+    """
     whole, share, side = parsed = sources.parse(source)
-    split = _read_whole(reader, Request(whole, data_dir, name, labelled, columns))
+    split = _read_whole(reader, Request(whole, data_dir, name, labelled, columns, unanswerable))
     if side:
         if not (labelled and all(isinstance(e, VisualExample) for e in split.examples)):
             raise UserError(f"{source}: only annotated visual questions can be re-split.")
@@ -99,8 +107,8 @@ def read_questions(request: Request) -> Split:
     if request.source.startswith("generated:"):
         return generated.generate("spans", request.source)
     if request.source.startswith("tfds:"):
-        records = tfds_records.read_records(request.source)
-        return squad.from_records(records, request.source, labelled=request.labelled)
+        records = sources.tfds_records(request.source)
+        return questions.from_squad(records, request.source, labelled=request.labelled)
     file = request.locate()
     split = questions.read(file, labelled=request.labelled)
     return dataclasses.replace(split, sha256=file.sha256())
@@ -111,7 +119,7 @@ def read_labelled_text(request: Request) -> Split:
     if source.startswith("generated:"):
         return generated.generate("classification", source)
     if source.startswith("tfds:"):
-        records = tfds_records.read_records(source)
+        records = sources.tfds_records(source)
         return labelled_text.from_records(records, source, columns, labelled=labelled)
     file = request.locate(like=f"mnli:{request.name}")
     split = labelled_text.read(file, columns, labelled=labelled)
@@ -133,7 +141,7 @@ def read_visual_questions(request: Request) -> Split:
 
 
 def _read_whole(reader: Reader, request: Request) -> Split:
-    """A copy that the caller may change."""
+    """The whole source, as a copy that the caller may change."""
     parsed = _parsed.get()
     if parsed is None:
         return _parse(reader, request)
@@ -143,8 +151,19 @@ def _read_whole(reader: Reader, request: Request) -> Split:
     return dataclasses.replace(split, examples=list(split.examples), remarks=dict(split.remarks))
 
 
+def _skip_unanswerable(split: Split) -> None:
+    examples, split.examples = split.examples, []
+    for example in examples:
+        if isinstance(example, QAExample) and example.accepted == UNANSWERABLE:
+            split.remark("unanswerable question(s) skipped", example.id)
+        else:
+            split.examples.append(example)
+
+
 def _parse(reader: Reader, request: Request) -> Split:
     split = reader(request)
+    if not request.unanswerable:
+        _skip_unanswerable(split)
     split.sha256 = split.sha256 or digest_rows(split.examples)
     for line in split.describe_remarks():
         _log.warning("%s", line)

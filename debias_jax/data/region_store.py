@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from debias_jax.data import generated, sources, stand_ins
+from debias_jax.data import generated, sources
 from debias_jax.data.examples import VisualExample
 from debias_jax.data.formats import easy_vqa
 from debias_jax.errors import UserError
@@ -27,7 +27,7 @@ _FORMAT_VERSION = 1
 _MADE_HERE: dict[str, Callable[[], Images]] = {
     easy_vqa.IMAGES: easy_vqa.images,
     generated.REGIONS: generated.images,
-    stand_ins.REGIONS: stand_ins.images,
+    generated.STAND_IN_REGIONS: generated.stand_in_images,
 }
 
 

@@ -6,13 +6,14 @@ What that leaves whole in other scripts is cut further.
 import dataclasses
 import functools
 import importlib.metadata
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import regex
 
 from debias_jax.data import segments
+from debias_jax.data.examples import QAExample
 from debias_jax.progress import progress_bar
 from debias_jax.ragged import Ragged
 from debias_jax.storage import cache
@@ -127,3 +128,34 @@ def _tokenize(texts: list[str], splitting: Splitting) -> cache.Arrays:
         "offsets": np.stack([starts, starts + widths], axis=1).astype(np.int32),
         "sentences": sentences.astype(np.int32),
     }
+
+
+class TopWords(NamedTuple):
+    """What a bias-only reader answers: the words that it ranks first."""
+
+    text: str
+    """From the first of them to the last in its sentence."""
+    is_right: bool
+    """Whether an answer starts at one of them."""
+    share: float
+    """Of the passage's words."""
+
+
+def top_words(examples: Sequence[QAExample], bias: Ragged) -> Iterator[TopWords]:
+    """The words of each passage that a bias ranks first.
+
+    TF-IDF ranks a whole sentence first, and the entity bias all the words of one type. Where
+    several sentences tie, only the first counts.
+    """
+    words = tokenize([example.passage for example in examples])
+    for row, example in enumerate(examples):
+        scores, offsets, sentences = bias[row][:, 0], words.offsets[row], words.sentences[row]
+        if not len(scores):
+            yield TopWords("", False, 0.0)
+            continue
+        top, sentence = scores == scores.max(), sentences == sentences[scores.argmax()]
+        if top[sentence].all():
+            top = sentence
+        first, last = np.flatnonzero(top & sentence)[[0, -1]]
+        is_right = any(top[start] for start, _ in overlapping(offsets, example.spans))
+        yield TopWords(example.passage[offsets[first, 0] : offsets[last, 1]], is_right, top.mean())

@@ -13,6 +13,9 @@ from typing import NamedTuple
 Gold = Mapping[str, Sequence[str]]
 """Each question's accepted answers, by id."""
 
+UNANSWERABLE = ("",)
+"""The accepted answers of a question that has none, as in SQuAD 2.0 (Rajpurkar et al. 2018)."""
+
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
 
@@ -36,7 +39,10 @@ def score_answer(
     """The best exact match and the best F1 over the accepted answers, between 0 and 1."""
     if prediction is None:
         return AnswerScore(0.0, 0.0)
-    predicted, accepted = normalize(prediction), [normalize(answer) for answer in answers]
+    predicted = normalize(prediction)
+    if tuple(answers) == UNANSWERABLE:
+        return AnswerScore(float(not predicted), float(not predicted))
+    accepted = [normalize(answer) for answer in answers]
     return AnswerScore(float(predicted in accepted), max(_f1(predicted, a) for a in accepted))
 
 
@@ -58,7 +64,19 @@ def _mean(scores: Sequence[AnswerScore], prefix: str = "") -> dict[str, float]:
 def squad(
     gold: Gold, predictions: Mapping[str, str], normalize: Normalizer = normalize
 ) -> dict[str, float]:
-    return _mean([score_answer(predictions.get(key), gold[key], normalize) for key in gold])
+    """The mean scores, and if some questions are unanswerable, those of each part too."""
+    if not any(tuple(answers) == UNANSWERABLE for answers in gold.values()):
+        return _mean([score_answer(predictions.get(key), gold[key], normalize) for key in gold])
+    parts: dict[str, list[AnswerScore]] = {"answerable_": [], "unanswerable_": []}
+    for key, answers in gold.items():
+        # Unlike version 1.1, version 2.0 ignores an answer such as "." that has no words.
+        accepted = [answer for answer in answers if normalize(answer)] or UNANSWERABLE
+        part = "unanswerable_" if tuple(answers) == UNANSWERABLE else "answerable_"
+        parts[part].append(score_answer(predictions.get(key), accepted, normalize))
+    means = _mean([score for scores in parts.values() for score in scores])
+    for part, scores in parts.items():
+        means |= _mean(scores, part) if scores else {}
+    return means
 
 
 def group_variants(ids: Collection[str]) -> dict[str, list[str]]:

@@ -36,13 +36,14 @@ def score(
     if metric == "vqa":
         annotations = CATALOGUE[gold].needs if gold in CATALOGUE else None
         return _score_vqa(sources.locate(annotations or gold, data_dir), file)
-    accepted = {e.id: e.accepted for e in read_split(read_questions, gold, data_dir).examples}
+    questions = read_split(read_questions, gold, data_dir, unanswerable=True).examples
+    accepted = {example.id: example.accepted for example in questions}
     answers = file.read_json()
     if not isinstance(answers, dict) or not all(isinstance(a, str) for a in answers.values()):
         raise UserError(f'{file}: write predictions as {{"id": "answer text", ...}}.')
     if missing := _missing(accepted, answers, file):
         _log.warning("%s: %d missing, scored as wrong (%s)", file, len(missing), list_some(missing))
-    warn_of_constant([answers.get(key) for key in accepted], [own[0] for own in accepted.values()])
+    warn_of_constant([answers.get(key) for key in accepted], [e.accepted[0] for e in questions])
     if metric == "mlqa":
         return squad.squad(accepted, answers, functools.partial(mlqa.normalize, language=language))
     if 2 * sum(is_unspaced(texts[0]) for texts in accepted.values()) > len(accepted):
@@ -84,7 +85,8 @@ def _missing(gold: Collection[str], predicted: Collection[str], file: DataFile) 
 
 def _score_hans(gold: Split, file: DataFile) -> dict[str, float]:
     """Reads HANS's own `pairID,gold_label` lines, or the output of `predict`."""
-    ids, labels = [e.id for e in gold.examples], [e.label for e in gold.examples]
+    ids = [example.id for example in gold.examples]
+    labels = [example.label for example in gold.examples]
     heuristics = [example.group for example in gold.examples]
     check_unique_ids(ids, gold.source)
     if not set(labels) <= {hans.ENTAILMENT, hans.NON_ENTAILMENT}:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from debias_jax.data import generated, sources, stand_ins
+from debias_jax.data import generated, sources
 from debias_jax.errors import UserError
 from debias_jax.parts import Encoded
 from debias_jax.runs import stages
@@ -66,14 +66,14 @@ def stand_in_keys(settings: Settings, data_dir: Path | None) -> dict[str, str]:
     absent = {source for source in needs(settings) if sources.is_missing(source, data_dir)}
     named = {f"data.{name}": source for name, source in settings.data.items() if source}
     keys = {
-        key: stand_ins.PREFIX + whole
+        key: generated.PREFIX + whole
         for key, source in (named | {"vqa.features": settings.vqa.features}).items()
         if (whole := sources.parse(source).whole) in absent
     }
     # Invented questions have invented images, and real ones cannot use those.
     if "vqa.features" in keys or (keys and settings.vqa.features in needs(settings)):
-        keys = {key: f"{stand_ins.PREFIX}vqa_cp:{key.removeprefix('data.')}" for key in named}
-        keys["vqa.features"] = stand_ins.REGIONS
+        keys = {key: f"{generated.PREFIX}vqa_cp:{key.removeprefix('data.')}" for key in named}
+        keys["vqa.features"] = generated.STAND_IN_REGIONS
     if keys and f"hub:{settings.helpers.tagger}" in needs(settings):
         keys["helpers.tagger"] = generated.TAGGER
     if settings.words.vectors in absent:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from debias_jax.data.corpus import Corpus
-from debias_jax.data.soft_scores import soft_scores
+from debias_jax.data.formats.vqa import soft_scores
 from debias_jax.ragged import Ragged
 
 

@@ -1,7 +1,10 @@
 """Rows of cells, and the header that names them in delimited text and in workbooks."""
 
+import ast
 import collections
+import contextlib
 import itertools
+import json
 import logging
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -16,6 +19,8 @@ _log = logging.getLogger(__name__)
 
 HEADER_WITHIN = 50
 _BY_PLACE = re.compile(r"column_\d+")
+_NUMPY_ARRAY = re.compile(r"array\((\[.*?\])(?:,\s+dtype=[\w'<]+)?\)(?=, '|\}|$)", re.DOTALL)
+_NUMPY_STRINGS = re.compile(r"\['[^']*+'(?:\s++'[^']*+')++\]")
 
 Record = dict[str, Any]
 Rows = Iterator[tuple[int, list[Any]]]
@@ -38,6 +43,21 @@ class NumberedClass(str):
 
 def is_blank(cells: Collection[Any]) -> bool:
     return all(cell is None or not str(cell).strip() for cell in cells)
+
+
+def parse_nested(cell: Any) -> Any:
+    """The list or object that a cell holds as JSON or as Python prints it, or else the cell."""
+    if isinstance(cell, str) and cell.startswith(("[", "{")) and len(cell) < limits.LONGEST_CELL:
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(cell)
+        # NumPy prints no commas, and Python would join its strings into one.
+        text = _NUMPY_ARRAY.sub(r"\1", cell)
+        if _NUMPY_STRINGS.fullmatch(text):
+            text = re.sub(r"'\s+'", "', '", text)
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if isinstance(value := ast.literal_eval(text), list | dict):
+                return value
+    return cell
 
 
 def find_header(rows: Sequence[list[Any]], expected: Collection[str]) -> tuple[int, int]:

@@ -8,11 +8,10 @@ from typing import Any, ClassVar
 from debias_jax.architectures.span_layout import SpanLayout
 from debias_jax.data import user_rows
 from debias_jax.data.examples import QAExample, Split
-from debias_jax.data.formats import question_rows
+from debias_jax.data.formats import questions
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.loading import read_questions, read_split
-from debias_jax.data.top_words import top_words
-from debias_jax.data.words import tokenize
+from debias_jax.data.words import tokenize, top_words
 from debias_jax.metrics import mlqa, squad, triviaqa
 from debias_jax.parts.encoded import Encoded, Outputs
 from debias_jax.parts.task import Addresses, BiasPrediction, Outcome, Task
@@ -131,7 +130,7 @@ class SpanTask(Task):
     def texts_in(self, records: Iterable[Record], columns: Columns) -> list[tuple[str, ...]]:
         if columns.text:
             return super().texts_in(records, columns)
-        split = question_rows.from_records(records, "The table", labelled=False)
+        split = questions.from_rows(records, "The table", labelled=False)
         return [example.texts for example in split.examples]
 
     def example(self, key: str, texts: tuple[str, ...]) -> QAExample:

@@ -10,9 +10,8 @@ from jaxtyping import Array
 
 from debias_jax.data.examples import Split, VisualExample
 from debias_jax.data.formats.columns import Columns
-from debias_jax.data.formats.vqa import as_written
+from debias_jax.data.formats.vqa import as_written, common_answers, soft_scores
 from debias_jax.data.loading import read_split, read_visual_questions
-from debias_jax.data.soft_scores import common_answers, soft_scores
 from debias_jax.errors import UserError
 from debias_jax.losses.targets import Targets
 from debias_jax.methods.per_answer import per_answer

@@ -1,16 +1,22 @@
 """Visual questions in the layouts of VQA v2 (Goyal et al. 2017) and VQA-CP v2."""
 
+import collections
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import scipy
+
 from debias_jax.data.examples import Split, VisualExample, check_unique_ids
 from debias_jax.errors import UserError
-from debias_jax.metrics.vqa import question_words
+from debias_jax.metrics.vqa import normalize, question_words
 from debias_jax.storage.files import DataFile, digest, write_json
 from debias_jax.text import list_some
 
 NO_TYPE = "none of the above"
+_SCORE_BY_VOTES = (0.0, 0.3, 0.6, 0.9, 1.0)
 
 
 def read(file: DataFile, *, labelled: bool = True) -> Split[VisualExample]:
@@ -106,4 +112,35 @@ def _annotations_beside(file: DataFile) -> DataFile:
     raise UserError(
         f"{file}: its annotations are not beside it. Name the two files X_questions.json and "
         "X_annotations.json."
+    )
+
+
+def common_answers(examples: Sequence[VisualExample], least: int) -> tuple[str, ...]:
+    """The answers that a model chooses from: those given at least `least` times.
+
+    Each has its commonest spelling, since the scorer takes unanimous votes to the letter.
+    """
+    spellings = collections.defaultdict(list)
+    for example in examples:
+        spellings[normalize(example.answer)].append(example.answer)
+    return tuple(
+        sorted(statistics.mode(found) for found in spellings.values() if len(found) >= least)
+    )
+
+
+def soft_scores(
+    examples: Sequence[VisualExample], answers: Sequence[str]
+) -> "scipy.sparse.csr_array":
+    """The soft targets of Anderson et al. (2018), as `[examples, answers]`."""
+    columns = {normalize(answer): column for column, answer in enumerate(answers)}
+    cells = [
+        (row, columns[answer], _SCORE_BY_VOTES[min(count, 4)])
+        for row, example in enumerate(examples)
+        for answer, count in collections.Counter(map(normalize, example.votes)).items()
+        if answer in columns
+    ]
+    rows, places, scores = np.array(cells).reshape(-1, 3).T
+    shape = len(examples), len(answers)
+    return scipy.sparse.csr_array(
+        (scores, (rows.astype(int), places.astype(int))), shape, np.float32
     )

@@ -10,9 +10,9 @@ import pytest
 from debias_jax.data import changing_priors, region_store
 from debias_jax.data.examples import VisualExample
 from debias_jax.data.formats import easy_vqa, vqa
+from debias_jax.data.formats.vqa import common_answers, soft_scores
 from debias_jax.data.generated import generate
 from debias_jax.data.loading import read_split, read_visual_questions
-from debias_jax.data.soft_scores import common_answers, soft_scores
 from debias_jax.errors import UserError
 from debias_jax.metrics.vqa import score_answer
 from debias_jax.parts import Corpus, Split
