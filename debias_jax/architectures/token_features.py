@@ -5,6 +5,7 @@ import functools
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer, models, normalizers, pre_tokenizers, processors
@@ -58,23 +59,39 @@ class TokenFeaturizer:
     @classmethod
     def for_encoder(cls, name: str, max_tokens: int, texts: Iterable[str]) -> "TokenFeaturizer":
         """The generated encoder takes its words from `texts`. Another is checked against them."""
-        if name == GENERATED:
-            tokenizer = _whole_word_tokenizer(texts)
-            config = EncoderConfig("bert", tokenizer.get_vocab_size(), max_tokens, 2, 2, 32, 2, 64)
-        else:
-            folder = encoder_folder(name)
-            config = encoder_config(hub.load_config(folder), name)
-            tokenizer = hub.load_tokenizer(folder)
-            vocabulary.warn_if_unknown(name, tokenizer, list(texts))
+        if name != GENERATED:
+            return cls.for_model(hub.find(name), max_tokens, texts)
+        tokenizer = _whole_word_tokenizer(texts)
+        tokenizer.enable_truncation(max_tokens)
+        config = EncoderConfig("bert", tokenizer.get_vocab_size(), max_tokens, 2, 2, 32, 2, 64)
+        return cls(tokenizer, config, _markers(tokenizer.encode("a", "a")))
+
+    @classmethod
+    def for_model(
+        cls, files: hub.ModelFiles, max_tokens: int | None = None, texts: Iterable[str] = ()
+    ) -> "TokenFeaturizer":
+        """A pretrained model's featurizer. By default, its limit is that of `transformers`."""
+        config = encoder_config(files.config, files.name)
+        stored = files.tokenizer()
+        tokenizer = stored.tokenizer
+        max_tokens = max_tokens or min(config.positions, stored.max_tokens)
         if max_tokens > config.positions:
             raise UserError(
-                f"{name} has {config.positions} positions. Lower transformer.max_tokens."
+                f"{files.name} has {config.positions} positions. Lower transformer.max_tokens."
             )
-        if tokenizer.get_vocab_size() > config.vocabulary_size:
-            raise UserError(f"{name}: its tokenizer has more pieces than its weights. Use its own.")
+        if tokenizer.get_vocab_size(with_added_tokens=False) > config.vocabulary_size:
+            raise UserError(
+                f"{files.name}: its tokenizer has more tokens than its weights have embeddings. "
+                "Use the tokenizer that it was trained with."
+            )
+        vocabulary.warn_if_unknown(files.name, tokenizer, list(texts))
         pair = tokenizer.encode("a", "a")
-        config = dataclasses.replace(config, one_segment=not any(pair.type_ids))
-        tokenizer.enable_truncation(max_tokens)
+        config = dataclasses.replace(
+            config,
+            one_segment=not (stored.sends_segments and any(pair.type_ids)),
+            split_special_tokens=tokenizer.encode_special_tokens,
+        )
+        tokenizer.enable_truncation(max_tokens, direction=stored.truncation_side)
         return cls(tokenizer, config, _markers(pair))
 
     @classmethod
@@ -86,7 +103,13 @@ class TokenFeaturizer:
         else:  # The first release used BERT's, whatever the tokenizer.
             first, separator = tokenizer.encode("").ids
             markers = Markers((first,), (separator,), (separator,))
-        return cls(tokenizer, find_family(fields["family"]).config_class(**fields), markers)
+        config = find_family(fields["family"]).config_class(**fields)
+        tokenizer.encode_special_tokens = config.split_special_tokens
+        return cls(tokenizer, config, markers)
+
+    @property
+    def max_tokens(self) -> int:
+        return cast(dict, self.tokenizer.truncation)["max_length"]
 
     @property
     def vocabulary_size(self) -> int:
@@ -98,10 +121,11 @@ class TokenFeaturizer:
         write_json(folder / "encoder.json", fields)
 
     def encode(self, texts: Sequence[tuple[str, ...]]) -> TokenTexts:
-        arrays = cache.cached("pieces", [self._definition, texts], lambda: self._encode(texts))
+        arrays = cache.cached("pieces", [self._cache_key, texts], lambda: self._encode(texts))
         if cut := int(arrays["cut"]):
             limit = arrays["lengths"].max()
             _log.info("%s of %s rows are cut to %d tokens", f"{cut:,}", f"{len(texts):,}", limit)
+        self._check_embedded(arrays["ids"])
         ids = Ragged.from_lengths(arrays["ids"], arrays["lengths"])
         return TokenTexts(ids, ids.with_values(arrays["segments"]), cut)
 
@@ -109,14 +133,28 @@ class TokenFeaturizer:
         """The ids and character offsets of each whole text, with no special tokens."""
         numbers: dict[str, int] = {}
         rows = np.array([numbers.setdefault(text, len(numbers)) for text in texts])
-        content = [self._definition, list(numbers)]
+        content = [self._cache_key, list(numbers)]
         arrays = cache.cached("pieces", content, lambda: _whole_texts(self._whole, list(numbers)))
+        self._check_embedded(arrays["ids"])
         ids = Ragged.from_lengths(arrays["ids"], arrays["lengths"]).take(rows)
         return ids, ids.with_values(arrays["offsets"])
 
     @functools.cached_property
     def _definition(self) -> str:
         return self.tokenizer.to_str()
+
+    @property
+    def _cache_key(self) -> object:
+        return [self._definition, self.config.split_special_tokens]
+
+    def _check_embedded(self, ids: np.ndarray) -> None:
+        """A tokenizer may have added tokens that the model lacks, which is harmless until used."""
+        if (highest := ids.max(initial=0)) >= self.vocabulary_size:
+            raise UserError(
+                f"The text has the token {self.tokenizer.id_to_token(highest)}, which was added to "
+                "the tokenizer but has no embedding in the model. Call resize_token_embeddings in "
+                "transformers and save the model again, or use its original tokenizer."
+            )
 
     @functools.cached_property
     def _whole(self) -> Tokenizer:
@@ -138,7 +176,7 @@ class TokenFeaturizer:
 
 def encoder_folder(name: str) -> Path:
     """An unsupported encoder is refused from its config, before its weights are downloaded."""
-    encoder_config(hub.load_config(hub.config_folder(name)), name)
+    encoder_config(hub.find(name).config, name)
     return hub.model_folder(name)
 
 

@@ -2,12 +2,14 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 import flax.linen as nn
+import numpy as np
 
+from debias_jax.architectures import fine_tuned
 from debias_jax.architectures.token_features import GENERATED, TokenFeaturizer
 from debias_jax.architectures.windows import Windows
 from debias_jax.errors import UserError
@@ -23,17 +25,23 @@ from debias_jax.storage.files import write_json, write_text
 
 _FEWEST_SPECIAL_TOKENS = 3
 """For a check before any data is read. The task repeats it with the tokenizer's own count."""
+_LONGEST_WARM_UP = 512
+_ENCODER_INPUT = "transformer.encoder"
 
 
 @dataclasses.dataclass(frozen=True)
 class _TransformerArchitecture(Architecture):
     options: TransformerSettings
+    origin: Mapping[str, Any] | None = dataclasses.field(default=None, kw_only=True, compare=False)
+    """What a run recorded of its encoder, which holds it to the hub's commit of that time."""
     is_reader: ClassVar[bool]
 
     def new_featurizer(self, corpus: Corpus) -> TokenFeaturizer:
         texts = (text for example in corpus.train for text in example.texts)
-        name = hub.locate(self.options.encoder, corpus.data_dir)
-        return TokenFeaturizer.for_encoder(name, self.options.max_tokens, texts)
+        if self.options.encoder == GENERATED:
+            return TokenFeaturizer.for_encoder(GENERATED, self.options.max_tokens, texts)
+        files = self._files(corpus.data_dir)
+        return TokenFeaturizer.for_model(files, self.options.max_tokens, texts)
 
     def load_featurizer(self, folder: Path, data_dir: Path | None) -> TokenFeaturizer:
         return TokenFeaturizer.load(folder)
@@ -41,14 +49,34 @@ class _TransformerArchitecture(Architecture):
     def pretrained(self, corpus: Corpus, featurizer: TokenFeaturizer) -> Params:
         if (name := self.options.encoder) == GENERATED:
             return {}
-        tensors = hub.load_weights(hub.model_folder(hub.locate(name, corpus.data_dir)))
+        files = self._files(corpus.data_dir)
+        if self.options.keep_head:
+            return self._with_stored_head(files, corpus.labels)
+        tensors = files.weights()
         return pretrained.initial_params(tensors, featurizer.config, name, reader=self.is_reader)
+
+    def describe_inputs(self, data_dir: Path | None) -> dict[str, dict[str, Any]]:
+        if self.options.encoder == GENERATED:
+            return {}
+        files = self._files(data_dir)
+        return {_ENCODER_INPUT: files.origin() | {"sha256": files.sha256()}}
+
+    def pinned(self, inputs: dict[str, dict[str, Any]]) -> Architecture:
+        origin = inputs.get(_ENCODER_INPUT, {})
+        # A commit means nothing to another model.
+        is_same = origin.get("source") == self.options.encoder
+        return dataclasses.replace(self, origin=origin) if is_same else self
 
     def export(self, params: Params, task: Task, featurizer: TokenFeaturizer, folder: Path) -> bool:
         if self.stock_head(task, featurizer.config) is None:
             return super().export(params, task, featurizer, folder)
         files = pretrained.transformers_files(
-            params, featurizer.config, featurizer.tokenizer, task.labels, self.options.max_tokens
+            params,
+            featurizer.config,
+            featurizer.tokenizer,
+            task.labels,
+            self.options.max_tokens,
+            multi_label=task.is_multi_label,
         )
         write_json(folder / "config.json", files.config)
         write_json(folder / "tokenizer_config.json", files.tokenizer_config)
@@ -59,7 +87,7 @@ class _TransformerArchitecture(Architecture):
     def load_export(self, task: Task, featurizer: TokenFeaturizer, folder: Path) -> Params:
         if (head := self.stock_head(task, featurizer.config)) is None:
             return super().load_export(task, featurizer, folder)
-        tensors = hub.load_weights(folder)
+        tensors = hub.find(str(folder)).weights()
         return pretrained.convert_weights(tensors, featurizer.config, str(folder), head)
 
     @property
@@ -68,7 +96,9 @@ class _TransformerArchitecture(Architecture):
 
     @property
     def padding_limit(self) -> int:
-        return self.options.max_tokens
+        limit = self.options.max_tokens
+        # Longer inputs are padded to a power of two, which must not pass the table of positions.
+        return min(limit, _LONGEST_WARM_UP) if limit.bit_count() == 1 else limit
 
     @property
     def reads_packed(self) -> bool:
@@ -83,6 +113,32 @@ class _TransformerArchitecture(Architecture):
             config = config.with_dropout(rate)
         return Encoder(config, not self.is_reader, self.options.remat, self.options.fused_attention)
 
+    def _files(self, data_dir: Path | None) -> hub.ModelFiles:
+        return hub.find(self.options.encoder, data_dir, self.origin)
+
+    def _with_stored_head(self, files: hub.ModelFiles, labels: tuple[str, ...]) -> Params:
+        """The checkpoint's whole model. Its logits stand for `labels`, in that order."""
+        stored = fine_tuned.read(files)
+        if stored.is_reader != self.is_reader:
+            kind = "reader" if stored.is_reader else "classifier"
+            raise UserError(
+                f"{files.name} is a {kind}, so its head does not fit this task. Give another "
+                "model, or unset transformer.keep_head to train a new head."
+            )
+        if len(stored.labels) == 1 and len(labels) == 2:
+            # The softmax of [0, z] gives the second label the probability sigmoid(z).
+            output = {
+                name: np.concatenate([np.zeros_like(weight), weight], axis=-1)
+                for name, weight in stored.params["output"].items()
+            }
+            return stored.params | {"output": output}
+        if not self.is_reader and len(stored.labels) != len(labels):
+            raise UserError(
+                f"{files.name} has {len(stored.labels)} labels, but the data has {len(labels)}. "
+                "Give data with its labels, or unset transformer.keep_head to train a new head."
+            )
+        return stored.params
+
 
 @dataclasses.dataclass(frozen=True)
 class ClassifierArchitecture(_TransformerArchitecture):
@@ -96,9 +152,10 @@ class ClassifierArchitecture(_TransformerArchitecture):
     ) -> tuple[nn.Module, nn.Module] | None:
         if self.options.trained_layers is None:
             return None
-        encoder, layers = self.encoder(featurizer.config), range(featurizer.config.layers)
+        encoder = self.encoder(featurizer.config)
+        layers = range(featurizer.config.layers)
         frozen = max(len(layers) - self.options.trained_layers, 0)
-        lower, upper = (encoder.clone(layers=own) for own in (layers[:frozen], layers[frozen:]))
+        lower, upper = (encoder.clone(layers=part) for part in (layers[:frozen], layers[frozen:]))
         return LowerLayers(lower), TransformerClassifier(upper, len(task.labels))
 
     def stock_head(self, task: Task, config: EncoderConfig) -> Head:

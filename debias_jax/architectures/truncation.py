@@ -1,6 +1,6 @@
 """A tokenizer's own truncation, at a cost that does not grow with the text that is cut off.
 
-Left to itself, it tokenizes each whole text, and builds every pair of the parts that overflow.
+Left to itself, a tokenizer reads each whole text, and builds every pair of the parts that overflow.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,15 +16,18 @@ _TOKENS_AT_ONCE = 100_000
 """An encoding takes many times the memory of its ids."""
 
 
-class _Start(NamedTuple):
+class _Excerpt(NamedTuple):
+    """The tokens at that end of a text which is kept."""
+
     encoding: Encoding
     length: float
-    """The whole text's count of tokens. If only its start was read, it is an estimate."""
+    """The whole text's count of tokens. If only a part was read, it is an estimate."""
 
 
 def without_limit(tokenizer: Tokenizer) -> Tokenizer:
     whole = Tokenizer.from_str(tokenizer.to_str())
     whole.no_truncation()
+    whole.encode_special_tokens = tokenizer.encode_special_tokens
     return whole
 
 
@@ -35,27 +38,33 @@ def encode(
 
     `whole` is `without_limit(tokenizer)`, which can take a second to make.
     """
-    limit = cast(dict, tokenizer.truncation)["max_length"]
+    settings = cast(dict, tokenizer.truncation)
+    limit, side = settings["max_length"], settings["direction"]
     count = _TOKENS_AT_ONCE // limit + 1
     for first in range(0, len(rows), count):
-        columns = zip(*rows[first : first + count], strict=True)
-        starts = [_starts(whole, texts, limit, _CHARACTERS_PER_TOKEN * limit) for texts in columns]
-        for row in zip(*starts, strict=True):
-            shortest = min(start.length for start in row)
+        columns = [
+            _excerpts(whole, texts, limit, side, _CHARACTERS_PER_TOKEN * limit)
+            for texts in zip(*rows[first : first + count], strict=True)
+        ]
+        for row in zip(*columns, strict=True):
+            shortest = min(excerpt.length for excerpt in row)
             for encoding, length in row:
                 # Where both texts are cut, the longer gets the odd token, so it must stay longer.
-                encoding.truncate(limit + 1 + (length > shortest))
-            yield tokenizer.post_process(*(start.encoding for start in row))
+                encoding.truncate(limit + 1 + (length > shortest), direction=side)
+            yield tokenizer.post_process(*(excerpt.encoding for excerpt in row))
 
 
-def _starts(whole: Tokenizer, texts: Sequence[str], limit: int, characters: int) -> list[_Start]:
-    """Each text's tokens, at least until well past the limit."""
-    heads = [valid_unicode(text[:characters]) for text in texts]
-    encodings = whole.encode_batch_fast(heads, add_special_tokens=False)
-    starts = []
+def _excerpts(
+    whole: Tokenizer, texts: Sequence[str], limit: int, side: str, characters: int
+) -> list[_Excerpt]:
+    """Each text's tokens, at least until well past the limit. `side` is the end that is cut."""
+    kept = slice(-characters, None) if side == "left" else slice(characters)
+    parts = [valid_unicode(text[kept]) for text in texts]
+    encodings = whole.encode_batch_fast(parts, add_special_tokens=False)
+    excerpts = []
     for text, encoding in zip(texts, encodings, strict=True):
         if len(text) > characters and len(encoding) < 2 * limit:
-            starts += _starts(whole, [text], limit, 4 * characters)
+            excerpts += _excerpts(whole, [text], limit, side, 4 * characters)
         else:
-            starts.append(_Start(encoding, len(encoding) * max(len(text) / characters, 1)))
-    return starts
+            excerpts.append(_Excerpt(encoding, len(encoding) * max(len(text) / characters, 1)))
+    return excerpts

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import regex
@@ -23,11 +24,12 @@ _WORD_START = "▁"
 _SYLLABLES = regex.compile(r"[\p{Han}\p{Hangul}]+")
 
 
-def knows(encoder: str, texts: Sequence[str]) -> bool:
+def knows(encoder: str, texts: Sequence[str], data_dir: Path | None = None) -> bool:
     """Whether the encoder's tokenizer knows most of `texts`. No weights are downloaded."""
     if encoder.startswith("generated:"):
         return True
-    return unknown_share(hub.load_tokenizer(hub.tokenizer_folder(encoder)), texts) <= _MOST_UNKNOWN
+    tokenizer = hub.find(encoder, data_dir).tokenizer().tokenizer
+    return unknown_share(tokenizer, texts) <= _MOST_UNKNOWN
 
 
 def warn_if_unknown(encoder: str, tokenizer: Tokenizer, texts: Sequence[str]) -> None:
@@ -35,7 +37,9 @@ def warn_if_unknown(encoder: str, tokenizer: Tokenizer, texts: Sequence[str]) ->
         _log.warning(
             "%s does not know %.0f%% of this text, so it will learn little from it. Use an encoder "
             "made for the language, or a multilingual one: --config.transformer.encoder=%s",
-            *(encoder, 100 * share, MULTILINGUAL),
+            encoder,
+            100 * share,
+            MULTILINGUAL,
         )
 
 

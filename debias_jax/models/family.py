@@ -20,9 +20,11 @@ from debias_jax.models.outputs import States
 ACTIVATIONS = {
     "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),
     "gelu_new": nn.gelu,
+    "gelu_fast": nn.gelu,
     "gelu_pytorch_tanh": nn.gelu,
     "relu": nn.relu,
     "silu": nn.silu,
+    "swish": nn.silu,
 }
 INITIALIZER = nn.initializers.normal(0.02)
 linear = functools.partial(dense, kernel_init=INITIALIZER)
@@ -56,7 +58,9 @@ class EncoderConfig:
     attention_dropout: float = 0.1
     head_dropout: float = 0.1
     one_segment: bool = False
-    """Both texts of a pair take the first token type, because the tokenizer gives no other."""
+    """Both texts of a pair take the first token type, because the tokenizer sends no other."""
+    split_special_tokens: bool = False
+    """The tokenizer reads a text's `[SEP]` as plain text. tokenizer.json has no key for this."""
 
     def with_dropout(self, rate: float) -> "EncoderConfig":
         """A copy in which every rate of dropout is `rate`."""
@@ -132,7 +136,7 @@ class Family(abc.ABC):
     @classmethod
     def supported(cls, hub_config: HubConfig) -> Supported:
         """Keys of the hub's config, and the only values that are implemented."""
-        return {cls.config_keys["activation"]: tuple(ACTIVATIONS)}
+        return {cls.config_keys["activation"]: tuple(ACTIVATIONS), "is_causal": (None, False)}
 
     @classmethod
     def read_config(cls, hub_config: HubConfig) -> dict[str, Any]:

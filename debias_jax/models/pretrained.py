@@ -1,6 +1,7 @@
 """Maps a `transformers` config and checkpoint on to the Flax encoder, and back."""
 
 import logging
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -21,7 +22,13 @@ from debias_jax.models.family import (
 _log = logging.getLogger(__name__)
 
 READER_HEAD = Head("QuestionAnswering", 2)
-_OLD_NAMES = {"gamma": "weight", "beta": "bias"}
+_UNUSED = re.compile(
+    r"(cls|lm_head|decoder|vocab_(transform|layer_norm|projector)|(lm|mask)_predictions)\..*"
+    r"|\w+\.pooler\.dense\.\w+|loss_(fct|fn)\.\w+"
+    r"|.*\.(position_ids|token_type_ids|inv_freq|position_embeddings\._?weight|_weight)"
+)
+"""What checkpoints commonly hold and no head here reads: heads from pretraining, and buffers."""
+_NAMES_SHOWN = 4
 
 
 def classifier_head(config: EncoderConfig, classes: int) -> Head:
@@ -37,6 +44,12 @@ def encoder_config(hub_config: Mapping[str, Any], source: str) -> EncoderConfig:
         raise UserError(
             f"{source}: the architecture {model_type} is not supported. Use one of {choices}."
         )
+    if hub_config.get("quantization_config"):
+        raise UserError(
+            f"{source}: the weights are quantised (config.json has a quantization_config). Give "
+            "the model as it was before quantisation."
+        )
+    check_auto_class(hub_config, "AutoModel", source)
     family = find_family(model_type)
     for key, values in family.supported(hub_config).items():
         if (value := hub_config.get(key)) not in values:
@@ -46,6 +59,22 @@ def encoder_config(hub_config: Mapping[str, Any], source: str) -> EncoderConfig:
                 f"{allowed or 'not set'}."
             )
     return family.config_class(model_type, **family.read_config(hub_config))
+
+
+def check_auto_class(hub_config: Mapping[str, Any], auto_class: str, source: str) -> None:
+    """Refuses a model whose config sends this class of `transformers` to code of its own."""
+    if code := (hub_config.get("auto_map") or {}).get(auto_class):
+        raise UserError(
+            f"{source} is computed by code of its own ({code}, under auto_map in config.json), "
+            "which is not run here. Load it yourself, and give its pipeline as model= in Python."
+        )
+
+
+def stock_classes(config: EncoderConfig, purpose: str) -> set[str]:
+    """The classes of `transformers` that compute this model. RoBERTa's and XLM-R's are alike."""
+    prefix = family_of(config).prefix
+    families = map(find_family, model_types())
+    return {f"{family.class_name}For{purpose}" for family in families if family.prefix == prefix}
 
 
 def weight_names(config: EncoderConfig, head: Head | None = None) -> list[Weight]:
@@ -61,8 +90,13 @@ def weight_names(config: EncoderConfig, head: Head | None = None) -> list[Weight
 def convert_weights(
     weights: Mapping[str, np.ndarray], config: EncoderConfig, source: str, head: Head | None = None
 ) -> dict[str, Any]:
-    """The parameters of `encoder` and of the head's layers, under those keys."""
-    return _convert(_respell(weights, config), weight_names(config, head), source)
+    """The parameters of `encoder` and of the head's layers, under those keys.
+
+    A weight that is left over belongs to some other model, so it is refused. Without a `head`, only
+    those within the encoder count.
+    """
+    _check_none_left(weights, config, head, source)
+    return _convert(_with_prefix(weights, config), weight_names(config, head), source)
 
 
 def initial_params(
@@ -72,7 +106,9 @@ def initial_params(
 
     A classifier's `output` is never among them, since its labels are new.
     """
-    family, available = family_of(config), _respell(weights, config)
+    _check_none_left(weights, config, None, source)
+    family = family_of(config)
+    available = _with_prefix(weights, config)
     head = list(family.head_weights(READER_HEAD if reader else classifier_head(config, 0)))
     absent = [w for w in head if w.theirs not in available or available[w.theirs].shape != w.shape]
     for name in {w.theirs.rpartition(".")[0] for w in absent if w.theirs.startswith(family.prefix)}:
@@ -82,14 +118,33 @@ def initial_params(
     return _convert(available, [*weight_names(config), *kept], source)
 
 
-def _respell(weights: Mapping[str, np.ndarray], config: EncoderConfig) -> dict[str, np.ndarray]:
-    """Adds the names that a bare encoder's weights, or an old checkpoint's, have today."""
-    prefix, available = family_of(config).prefix, {}
-    for name, array in weights.items():
-        module, _, kind = name.rpartition(".")
-        name = f"{module}.{_OLD_NAMES.get(kind, kind)}"
-        available[name] = available[f"{prefix}.{name}"] = array
-    return available
+def _with_prefix(weights: Mapping[str, np.ndarray], config: EncoderConfig) -> dict[str, np.ndarray]:
+    """The weights, also under the names that a bare encoder's have within a model with a head."""
+    prefix = family_of(config).prefix
+    return {**{f"{prefix}.{name}": array for name, array in weights.items()}, **weights}
+
+
+def _check_none_left(
+    names: Iterable[str], config: EncoderConfig, head: Head | None, source: str
+) -> None:
+    prefix = family_of(config).prefix
+    used = {weight.theirs for weight in weight_names(config, head)}
+    parts = {weight.theirs.partition(".")[0] for weight in family_of(config).encoder_weights()}
+    left = [
+        name
+        for name in sorted(names)
+        if used.isdisjoint([name, f"{prefix}.{name}"])
+        and not _UNUSED.fullmatch(name)
+        and (head or name.removeprefix(f"{prefix}.").partition(".")[0] in parts)
+    ]
+    if left:
+        more = f" and {len(left) - _NAMES_SHOWN} more" if len(left) > _NAMES_SHOWN else ""
+        raise UserError(
+            f"{source} has weights that the model of its config.json lacks: "
+            f"{', '.join(left[:_NAMES_SHOWN])}{more}. Without them it would be another model. Use "
+            "the config that belongs to these weights, or give the model's pipeline as model= in "
+            "Python."
+        )
 
 
 def _convert(
@@ -134,6 +189,8 @@ def transformers_files(
     tokenizer: Tokenizer,
     labels: Sequence[str],
     max_tokens: int,
+    *,
+    multi_label: bool = False,
 ) -> TransformersFiles:
     """A classifier of `labels`, or with none a reader, as `transformers` stores it."""
     family = family_of(config)
@@ -145,11 +202,14 @@ def transformers_files(
     if labels:
         hub_config["id2label"] = dict(enumerate(labels))
         hub_config["label2id"] = {label: number for number, label in enumerate(labels)}
+        hub_config["problem_type"] = f"{'multi' if multi_label else 'single'}_label_classification"
     segments = ["token_type_ids"] if config.segments > 1 and not config.one_segment else []
     tokenizer_config = {
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_max_length": max_tokens,
         "model_input_names": ["input_ids", *segments, "attention_mask"],
+        "truncation_side": (tokenizer.truncation or {}).get("direction", "right"),
+        "split_special_tokens": config.split_special_tokens,
         **special,
     }
     return TransformersFiles(hub_config, tokenizer_config, export_weights(params, config, head))

@@ -1,9 +1,16 @@
-"""The files of a pretrained encoder, from the Hugging Face hub or from a folder."""
+"""The files of a pretrained model, from the Hugging Face hub or from a folder.
+
+Which of them count is decided as in `from_pretrained` of `transformers`.
+"""
 
 import contextlib
+import contextvars
+import dataclasses
+import functools
+import importlib.metadata
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,139 +19,301 @@ from safetensors import SafetensorError, safe_open
 from tokenizers import Tokenizer
 
 from debias_jax.errors import UserError
-from debias_jax.storage import cache, hub_conversion
-from debias_jax.storage.files import DataFile, copy_if_missing, expanded
+from debias_jax.storage import cache, hub_conversion, lora
+from debias_jax.storage.files import DataFile, copy_if_missing, digest, expanded
 
 _log = logging.getLogger(__name__)
 
-
-class _Part(NamedTuple):
-    """Some files of a model. It is present if any of `main` is."""
-
-    main: tuple[str, ...]
-    others: tuple[str, ...]
-    title: str
-
-    @property
-    def patterns(self) -> tuple[str, ...]:
-        return *self.main, *self.others
-
-    def is_in(self, folder: Path) -> bool:
-        return any(any(folder.glob(pattern)) for pattern in self.main)
-
-
-_CONFIG = _Part(("config.json",), (), "config.json")
-_TOKENIZER = _Part(
-    ("tokenizer.json", "vocab.txt", "merges.txt"),
-    ("vocab.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    "tokenizer (tokenizer.json or vocab.txt)",
+_CONFIG = "config.json"
+_WEIGHTS = "model.safetensors"
+_INDEX = "model.safetensors.index.json"
+_ADAPTER_CONFIG = "adapter_config.json"
+_ADAPTER_WEIGHTS = "adapter_model.safetensors"
+_VOCABULARIES = "tokenizer.json", "vocab.txt", "merges.txt"
+_TOKENIZER = (
+    *_VOCABULARIES,
+    "vocab.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
 )
-_WEIGHTS = _Part(("model*.safetensors",), (), "model.safetensors")
+_SMALL_FILES = *_TOKENIZER, _ADAPTER_CONFIG, _CONFIG
+
+_UNQUANTISED_TYPES = {"F16", "BF16", "F32", "F64", "I64"}
+"""The integers are buffers, such as `position_ids`."""
+_OLD_NAMES = {"gamma": "weight", "beta": "bias"}
+_SAVE_AGAIN = (
+    "Load the model and its tokenizer in transformers, and save both with save_pretrained."
+)
+
+_snapshots: contextvars.ContextVar[dict[tuple[str, str | None], Path]]
+_snapshots = contextvars.ContextVar("snapshots")
 
 
-def locate(name: str, data_dir: Path | None) -> str:
-    """The data directory's copy of a hub model, in `hub/NAME`, or else the name as it is."""
-    if data_dir is None or expanded(name).is_dir():
-        return name
-    copy = data_dir / "hub" / name
-    return str(copy) if _CONFIG.is_in(copy) else name
+class StoredTokenizer(NamedTuple):
+    """A tokenizer, with the settings that `transformers` applies on each call of it."""
+
+    tokenizer: Tokenizer
+    """It neither pads nor truncates."""
+    max_tokens: int
+    truncation_side: str
+    sends_segments: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFiles:
+    """One revision of a model. Its weights are downloaded and read only when they are asked for."""
+
+    name: str
+    folder: Path
+    commit: str | None = None
+    """The hub's commit, unless the files are in a folder or a data directory."""
+    base: "ModelFiles | None" = None
+    """The model that a lone adapter modifies."""
+
+    @functools.cached_property
+    def config(self) -> dict[str, Any]:
+        """config.json, with the defaults of its architecture if `transformers` knows that."""
+        if self.base and not self._has(_CONFIG):
+            return self.base.config
+        written = self._read_json(_CONFIG)
+        return self._converted("config") or written
+
+    @functools.cached_property
+    def adapter_config(self) -> dict[str, Any]:
+        """The settings of the model's LoRA adapter, which are empty if it has none."""
+        return self._read_json(_ADAPTER_CONFIG) if self._has(_ADAPTER_CONFIG) else {}
+
+    def tokenizer(self) -> StoredTokenizer:
+        """The tokenizer that `transformers` would use."""
+        if not any(map(self._has, _VOCABULARIES)):
+            if self.base:
+                return self.base.tokenizer()
+            raise UserError(
+                f"{self.name}: there is no tokenizer (tokenizer.json or vocab.txt). {_SAVE_AGAIN}"
+            )
+        settings = self._converted("tokenizer")
+        tokenizer = Tokenizer.from_str(settings.pop("definition"))
+        tokenizer.encode_special_tokens = settings.pop("split_special_tokens")
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        if piece := _unreachable_capital(tokenizer):
+            _log.warning(
+                "%s: the vocabulary has cased pieces such as %s, but the tokenizer lower-cases all "
+                'text. To keep case, put {"do_lower_case": false} in tokenizer_config.json.',
+                self.name,
+                piece,
+            )
+        return StoredTokenizer(tokenizer, **settings)
+
+    def weights(self) -> dict[str, np.ndarray]:
+        """The tensors in float32, by their names in PyTorch, with any adapter merged in."""
+        if self.adapter_config:
+            lora.check_supported(self.adapter_config, self.name)
+        weights = self.base.weights() if self.base else {}
+        for file in self._weights_files():
+            weights |= _read_tensors(self.folder / file)
+        for file in self._adapter_files():
+            adapter = _read_tensors(self.folder / file)
+            weights = lora.merge(weights, adapter, self.adapter_config, self.name)
+        return weights
+
+    def sha256(self) -> str:
+        """A hash of the files that count, which is the same for any copy of the model."""
+        hashes = {file: _file_sha256(self.folder / file) for file in sorted(self._files())}
+        return digest([hashes, self.base and self.base.sha256()])
+
+    def origin(self) -> dict[str, Any]:
+        """The `source`, with the hub's `commit` or else a `sha256`, and an adapter's `base`."""
+        version = {"commit": self.commit} if self.commit else {"sha256": self.sha256()}
+        base = {"base": self.base.origin()} if self.base else {}
+        return {"source": self.name, **version, **base}
+
+    def _files(self) -> list[str]:
+        """The files that count. The configs come last, since they mark a whole copy."""
+        return [*self._weights_files(), *self._adapter_files(), *filter(self._has, _SMALL_FILES)]
+
+    def _weights_files(self) -> list[str]:
+        if self.base:
+            return []
+        named = self._read_json(_CONFIG).get("transformers_weights")
+        file = self._first_of([named] if named else [_WEIGHTS, _INDEX])
+        if not file.endswith(".index.json"):
+            return [file]
+        shards = self._read_json(file).get("weight_map", {}).values()
+        return [*(self._first_of([shard]) for shard in sorted(set(shards))), file]
+
+    def _adapter_files(self) -> list[str]:
+        return [self._first_of([_ADAPTER_WEIGHTS])] if self.adapter_config else []
+
+    def _first_of(self, files: Sequence[str]) -> str:
+        """The first of these files that the model has, downloaded if need be."""
+        for file in files:
+            if Path(file).is_absolute() or ".." in Path(file).parts:
+                raise UserError(f"{self.name}: {file} is outside the model's folder. {_SAVE_AGAIN}")
+        if self.commit and not any(map(self._has, files)):
+            _download(self.name, self.commit, files)
+        if found := next(filter(self._has, files), None):
+            return found
+        raise UserError(
+            f"{self.name}: there is no {files[0]}, and weights in a .bin file are not read, since "
+            f"that is a pickle. {_SAVE_AGAIN}"
+        )
+
+    def _has(self, file: str) -> bool:
+        return (self.folder / file).is_file()
+
+    def _read_json(self, file: str) -> dict[str, Any]:
+        if not self._has(file):
+            raise UserError(f"{self.name}: there is no {file}. {_SAVE_AGAIN}")
+        if not isinstance(value := DataFile(self.folder / file).read_json(), dict):
+            raise UserError(f"{self.name}: {file} is not a JSON object. {_SAVE_AGAIN}")
+        return value
+
+    def _converted(self, part: str) -> Any:
+        """What `transformers` makes of the config or the tokenizer. Importing it takes seconds."""
+        files = filter(self._has, _SMALL_FILES)
+        content = [
+            {file: _file_sha256(self.folder / file) for file in files},
+            _file_sha256(Path(hub_conversion.__file__)),
+            importlib.metadata.version("transformers"),
+        ]
+
+        def compute() -> cache.Arrays:
+            results = hub_conversion.convert(self.folder)
+            if "error" in results[part]:
+                title = _CONFIG if part == "config" else part
+                raise UserError(
+                    f"{self.name}: transformers cannot read its {title}: "
+                    f"{results[part]['error']} Mend that, or use another model."
+                )
+            values = {key: result["value"] for key, result in results.items() if "value" in result}
+            return {key: cache.to_array(value) for key, value in values.items()}
+
+        arrays = cache.cached("hub_files", content, compute)
+        return cache.from_array((arrays if part in arrays else compute())[part])
+
+
+def find(
+    name: str, data_dir: Path | None = None, origin: Mapping[str, Any] | None = None
+) -> ModelFiles:
+    """A model in the folder `name`, or else in `data_dir` under `hub/NAME`, or else on the hub.
+
+    The hub gives its latest revision, or the commit of an earlier `ModelFiles.origin`. If it cannot
+    be reached, its cache serves.
+    """
+    origin = origin or {}
+    files = _find(name, data_dir, origin.get("commit"))
+    # A folder's adapter modifies the weights beside it. One on the hub always modifies its base.
+    has_weights = files._has(_WEIGHTS) or files._has(_INDEX)
+    if not files.adapter_config or (expanded(name).is_dir() and has_weights):
+        return files
+    base_name = files.adapter_config.get("base_model_name_or_path")
+    if base_name == name and not expanded(name).is_dir():
+        return files
+    remedy = f"Set base_model_name_or_path in its {_ADAPTER_CONFIG} to the model that it modifies."
+    if not base_name:
+        raise UserError(f"{name} is an adapter that names no base model. {remedy}")
+    commit = origin.get("base", {}).get("commit") or files.adapter_config.get("revision")
+    try:
+        base = _find(base_name, data_dir, commit)
+    except UserError as error:
+        raise UserError(f"{name} is an adapter, and its base model is needed. {error}") from error
+    if base.adapter_config:
+        raise UserError(f"{name}: its base model, {base_name}, has an adapter too. {remedy}")
+    return dataclasses.replace(files, base=base)
+
+
+@contextlib.contextmanager
+def resolving_once() -> Iterator[None]:
+    """A scope in which the hub is asked once for each model, so that all see the same revision."""
+    token = _snapshots.set(_snapshots.get({}))
+    try:
+        yield
+    finally:
+        _snapshots.reset(token)
 
 
 def gather(name: str, data_dir: Path | None, output: Path) -> Path:
-    """Copies a hub model to where `locate` finds it in `output`."""
+    """Copies a hub model, and an adapter's base, to where `find` looks in the data directory."""
     copy = output / "hub" / name
-    parts = _WEIGHTS, _TOKENIZER, _CONFIG  # The config comes last, since it marks a whole copy.
-    if not all(part.is_in(copy) for part in parts):
-        folder = model_folder(locate(name, data_dir))
-        for pattern in (pattern for part in parts for pattern in part.patterns):
-            for file in folder.glob(pattern):
-                copy_if_missing(file, copy / file.name)
+    files = find(name, output if _holds_model(copy) else data_dir)
+    if files.base and not expanded(files.base.name).is_dir():
+        _copy(files.base, output / "hub" / files.base.name)
+    _copy(files, copy)
     return copy
 
 
-def model_folder(name: str) -> Path:
-    """`name` if it is a folder, or else the hub model of that name, downloaded once."""
-    return _folder(name, _CONFIG, _WEIGHTS, _TOKENIZER)
+def _copy(files: ModelFiles, folder: Path) -> None:
+    for file in files._files():
+        copy_if_missing(files.folder / file, folder / file)
 
 
-def config_folder(name: str) -> Path:
-    """Like `model_folder`, but it downloads and needs only config.json."""
-    return _folder(name, _CONFIG)
+def _find(name: str, data_dir: Path | None, revision: str | None) -> ModelFiles:
+    if (folder := expanded(name)).is_dir():
+        return ModelFiles(name, folder)
+    if data_dir and _holds_model(copy := data_dir / "hub" / name):
+        return ModelFiles(name, copy)
+    snapshots = _snapshots.get({})
+    if (name, revision) not in snapshots:
+        from huggingface_hub.utils import disable_progress_bars
+
+        with disable_progress_bars():
+            snapshots[name, revision] = _download(name, revision, _SMALL_FILES)
+    snapshot = snapshots[name, revision]
+    return ModelFiles(name, snapshot, commit=snapshot.name)
 
 
-def tokenizer_folder(name: str) -> Path:
-    """Like `model_folder`, but without the weights."""
-    return _folder(name, _CONFIG, _TOKENIZER)
+def _holds_model(folder: Path) -> bool:
+    return (folder / _CONFIG).is_file() or (folder / _ADAPTER_CONFIG).is_file()
 
 
-def _folder(name: str, *parts: _Part) -> Path:
-    folder = expanded(name)
-    if not folder.is_dir():
-        folder = _download(name, parts)
-    for part in parts:
-        if not part.is_in(folder):
-            raise UserError(
-                f"{name}: there is no {part.title}. Load the model and its tokenizer in "
-                "transformers, and save both to one folder with save_pretrained."
-            )
-    return folder
+def _download(name: str, revision: str | None, files: Sequence[str]) -> Path:
+    """The revision's folder in the hub's cache, with those of `files` that the revision has."""
+    from huggingface_hub import errors, snapshot_download
 
-
-def _download(name: str, parts: tuple[_Part, ...]) -> Path:
-    from huggingface_hub import snapshot_download
-
-    files = [pattern for part in parts for pattern in part.patterns]
-    with contextlib.suppress(OSError, ValueError):
-        folder = Path(snapshot_download(name, allow_patterns=files, local_files_only=True))
-        if all(part.is_in(folder) for part in parts):
-            return folder
+    page = f"https://huggingface.co/{name}"
     try:
-        return Path(snapshot_download(name, allow_patterns=files))
-    except (OSError, ValueError) as error:
+        return Path(snapshot_download(name, revision=revision, allow_patterns=list(files)))
+    except errors.GatedRepoError as error:
         raise UserError(
-            f"{name} is not a folder, and the hub did not supply it ({type(error).__name__}). "
-            "Check the name, or get config.json, model.safetensors and the tokenizer's files "
-            f"from https://huggingface.co/{name} and give their folder in place of the name."
+            f"{name} is a gated model. Ask for access at {page}, and then log in with "
+            "`hf auth login` or set HF_TOKEN."
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise UserError(
+            f"{name}: the hub has no revision {revision}. Put that revision's files in hub/{name} "
+            "under --data_dir."
+        ) from error
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        raise UserError(
+            f"{name} is not a folder, and the hub has no such model. Check the name. For a private "
+            "model, log in with `hf auth login` or set HF_TOKEN."
+        ) from error
+    except errors.LocalEntryNotFoundError as error:
+        raise UserError(
+            f"{name} is not a folder, it is not in the cache, and the hub did not supply it "
+            f"({_first_line(error.__cause__ or error)}). Try again online, or get its files from "
+            f"{page} and give their folder in place of the name."
+        ) from error
+    except Exception as error:  # The hub's HTTP library, and so its errors, vary with its version.
+        raise UserError(
+            f"{name}: the download was cut off ({_first_line(error)}). Run the command again."
         ) from error
 
 
-def _converted(name: str, part: _Part, folder: Path) -> Any:
-    """Caches what `transformers` makes of a folder, because importing it takes seconds."""
-    paths = [folder / file for file in (*_CONFIG.main, *_TOKENIZER.patterns)]
-    paths.append(Path(hub_conversion.__file__))
-    content = {path.name: DataFile(path).sha256() for path in paths if path.is_file()}
-
-    def compute() -> cache.Arrays:
-        converted = hub_conversion.convert(folder)
-        if "error" in converted[name]:
-            raise UserError(
-                f"{folder}: transformers cannot read its {part.title}: "
-                f"{converted[name]['error']} Mend that, or use another model."
-            )
-        return {k: cache.to_array(own["value"]) for k, own in converted.items() if "value" in own}
-
-    arrays = cache.cached("hub_files", content, compute)
-    return cache.from_array((arrays if name in arrays else compute())[name])
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-def load_config(folder: Path) -> dict[str, Any]:
-    """config.json, with the defaults of its architecture if `transformers` knows that."""
-    written = DataFile(folder / "config.json").read_json()
-    return _converted("config", _CONFIG, folder) or written
+def _file_sha256(path: Path) -> str:
+    status = path.stat()
+    return _remembered_sha256(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def load_tokenizer(folder: Path) -> Tokenizer:
-    """The tokenizer that `transformers` would use, with no padding and no truncation."""
-    tokenizer = Tokenizer.from_str(_converted("tokenizer", _TOKENIZER, folder))
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    if piece := _unreachable_capital(tokenizer):
-        _log.warning(
-            "%s: the vocabulary has cased pieces such as %s, but the tokenizer lower-cases all "
-            'text. To keep case, put {"do_lower_case": false} in tokenizer_config.json.',
-            *(folder, piece),
-        )
-    return tokenizer
+@functools.cache
+def _remembered_sha256(path: Path, *stamp: int) -> str:
+    return DataFile(path).sha256()
 
 
 def _unreachable_capital(tokenizer: Tokenizer) -> str | None:
@@ -154,18 +323,56 @@ def _unreachable_capital(tokenizer: Tokenizer) -> str | None:
     return min(filter(re.compile("[A-Z][a-z]+").fullmatch, pieces), default=None)
 
 
+def _read_tensors(path: Path) -> dict[str, np.ndarray]:
+    """A file's tensors in float32, under today's names. An index of shards has none."""
+    import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16.
+
+    if path.suffix == ".json":
+        return {}
+    tensors = {}
+    try:
+        with safe_open(path, "np") as file:
+            for name in file.keys():  # noqa: SIM118  It is no dictionary.
+                if (dtype := file.get_slice(name).get_dtype()) not in _UNQUANTISED_TYPES:
+                    raise UserError(
+                        f"{path}: the weights are quantised ({name} is {dtype}). Give the model as "
+                        "it was before quantisation."
+                    )
+                module, dot, kind = name.rpartition(".")
+                tensor = file.get_tensor(name).astype(np.float32, copy=False)
+                tensors[module + dot + _OLD_NAMES.get(kind, kind)] = tensor
+    except SafetensorError as error:
+        raise UserError(f"{path}: the file is damaged ({error}). Get it again.") from error
+    return tensors
+
+
+# For the callers that do not use `find` yet.
+
+
+def locate(name: str, data_dir: Path | None) -> str:
+    is_copied = data_dir and not expanded(name).is_dir() and _holds_model(data_dir / "hub" / name)
+    return str(data_dir / "hub" / name) if data_dir and is_copied else name
+
+
+def config_folder(name: str) -> Path:
+    return find(name).folder
+
+
+def model_folder(name: str) -> Path:
+    files = find(name)
+    files._files()
+    return files.folder
+
+
+def load_config(folder: Path) -> dict[str, Any]:
+    return find(str(folder)).config
+
+
+def load_tokenizer(folder: Path) -> Tokenizer:
+    return find(str(folder)).tokenizer().tokenizer
+
+
 def load_weights(
     folder: Path, wanted: Callable[[str], bool] = lambda name: True
 ) -> dict[str, np.ndarray]:
-    """A checkpoint's tensors in float32, by their names in the file."""
-    import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16.
-
-    weights = {}
-    for path in sorted(folder.glob("model*.safetensors")):
-        try:
-            with safe_open(path, "np") as tensors:
-                for name in filter(wanted, tensors.keys()):
-                    weights[name] = tensors.get_tensor(name).astype(np.float32, copy=False)
-        except SafetensorError as error:
-            raise UserError(f"{path}: the file is damaged ({error}). Get it again.") from error
-    return weights
+    return {name: array for name, array in find(str(folder)).weights().items() if wanted(name)}

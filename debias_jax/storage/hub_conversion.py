@@ -13,7 +13,7 @@ from typing import Any
 
 
 def convert(folder: Path) -> dict[str, dict[str, Any]]:
-    """Its `config` and its `tokenizer`, each with a `value` or an `error`."""
+    """The `config` and the `tokenizer` of a folder, each with a `value` or an `error`."""
     if "transformers" in sys.modules:
         return _convert(folder)
     command = [sys.executable, "-P", __file__, str(folder)]
@@ -35,7 +35,7 @@ def _attempt(read: Callable[[Path], object], folder: Path) -> dict[str, Any]:
 
 
 def _config(folder: Path) -> dict[str, Any] | None:
-    """With the defaults of its architecture, or None if `transformers` does not know that."""
+    """The config with its architecture's defaults, or None if `transformers` does not know it."""
     from transformers import CONFIG_MAPPING, AutoConfig
 
     if json.loads((folder / "config.json").read_bytes()).get("model_type") not in CONFIG_MAPPING:
@@ -43,16 +43,25 @@ def _config(folder: Path) -> dict[str, Any] | None:
     return AutoConfig.from_pretrained(folder, trust_remote_code=False).to_dict()
 
 
-def _tokenizer(folder: Path) -> str:
+def _tokenizer(folder: Path) -> dict[str, Any]:
+    """The tokenizer's definition, and the settings that `transformers` applies on each call."""
     from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    if "auto_map" in tokenizer.init_kwargs:
+        raise ValueError("auto_map in tokenizer_config.json names code of its own.")
     if not tokenizer.is_fast:
         raise ValueError(
             f"{type(tokenizer).__name__} exists only as Python code, which cannot be stored with "
             "a model. It needs a tokenizer.json."
         )
-    return tokenizer.backend_tokenizer.to_str()
+    return {
+        "definition": tokenizer.backend_tokenizer.to_str(),
+        "split_special_tokens": tokenizer.split_special_tokens,
+        "max_tokens": int(tokenizer.model_max_length),
+        "truncation_side": tokenizer.truncation_side,
+        "sends_segments": "token_type_ids" in tokenizer.model_input_names,
+    }
 
 
 if __name__ == "__main__":
