@@ -5,7 +5,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from debias_jax.models.attention import MASKED
 from debias_jax.models.dropout import Dropout
 from debias_jax.models.family import INITIALIZER, EncoderConfig, Texts, linear
 
@@ -24,7 +23,7 @@ def attention_weights(
     return Dropout(rate)(nn.softmax(masked).astype(scores.dtype))
 
 
-def attend(
+def scaled_attention(
     query: Heads,
     key: Heads,
     value: Heads,
@@ -67,7 +66,7 @@ def _fused(query: Heads, key: Heads, value: Heads, texts: Texts, reach: int | No
     )
     lengths = None if is_packed else texts.sum(axis=1, dtype=jnp.int32)
     return jax.nn.dot_product_attention(
-        *(query, key, value),
+        query, key, value,
         mask=_visible(texts) if is_packed else None,
         query_seq_lengths=lengths,
         key_value_seq_lengths=lengths,
@@ -90,7 +89,7 @@ class SelfAttention(nn.Module):
             for name in ("query", "key", "value")
         )
         rate = config.attention_dropout if self.has_rng("dropout") else 0.0
-        context = attend(query, key, value, texts, rate=float(rate), fused=self.fused)
+        context = scaled_attention(query, key, value, texts, rate=float(rate), fused=self.fused)
         return linear(config.width, name="output")(context.reshape(states.shape))
 
 

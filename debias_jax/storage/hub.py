@@ -256,10 +256,7 @@ def _find(name: str, data_dir: Path | None, revision: str | None) -> ModelFiles:
         return ModelFiles(name, copy)
     snapshots = _snapshots.get({})
     if (name, revision) not in snapshots:
-        from huggingface_hub.utils import disable_progress_bars
-
-        with disable_progress_bars():
-            snapshots[name, revision] = _download(name, revision, _SMALL_FILES)
+        snapshots[name, revision] = _download(name, revision, _SMALL_FILES, quiet=True)
     snapshot = snapshots[name, revision]
     return ModelFiles(name, snapshot, commit=snapshot.name)
 
@@ -268,13 +265,19 @@ def _holds_model(folder: Path) -> bool:
     return (folder / _CONFIG).is_file() or (folder / _ADAPTER_CONFIG).is_file()
 
 
-def _download(name: str, revision: str | None, files: Sequence[str]) -> Path:
+def _download(name: str, revision: str | None, files: Sequence[str], *, quiet: bool = False) -> Path:
     """The revision's folder in the hub's cache, with those of `files` that the revision has."""
     from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.utils import tqdm
 
+    class HiddenBar(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"disable": True})
+
+    bar = HiddenBar if quiet else None
     page = f"https://huggingface.co/{name}"
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=list(files)))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=list(files), tqdm_class=bar))
     except errors.GatedRepoError as error:
         raise UserError(
             f"{name} is a gated model. Ask for access at {page}, and then log in with "

@@ -22,7 +22,7 @@ from debias_jax.models.family import (
     linear,
 )
 from debias_jax.models.outputs import States
-from debias_jax.models.self_attention import Heads, attend
+from debias_jax.models.self_attention import Heads, scaled_attention
 
 _GLOBAL, _LOCAL = "full_attention", "sliding_attention"
 
@@ -90,8 +90,8 @@ class ModernBertLayer(family.Layer):
         )
         is_local = self.index % config.global_every > 0
         base = float(config.local_base if is_local else config.global_base)
-        return attend(
-            *(rotate(query, base), rotate(key, base), value, texts),
+        return scaled_attention(
+            rotate(query, base), rotate(key, base), value, texts,
             rate=float(config.attention_dropout if self.has_rng("dropout") else 0),
             fused=self.fused_attention,
             reach=config.window // 2 if is_local else None,
