@@ -66,7 +66,9 @@ def _fused(query: Heads, key: Heads, value: Heads, texts: Texts, reach: int | No
     )
     lengths = None if is_packed else texts.sum(axis=1, dtype=jnp.int32)
     return jax.nn.dot_product_attention(
-        query, key, value,
+        query,
+        key,
+        value,
         mask=_visible(texts) if is_packed else None,
         query_seq_lengths=lengths,
         key_value_seq_lengths=lengths,

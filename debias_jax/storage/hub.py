@@ -265,7 +265,9 @@ def _holds_model(folder: Path) -> bool:
     return (folder / _CONFIG).is_file() or (folder / _ADAPTER_CONFIG).is_file()
 
 
-def _download(name: str, revision: str | None, files: Sequence[str], *, quiet: bool = False) -> Path:
+def _download(
+    name: str, revision: str | None, files: Sequence[str], *, quiet: bool = False
+) -> Path:
     """The revision's folder in the hub's cache, with those of `files` that the revision has."""
     from huggingface_hub import errors, snapshot_download
     from huggingface_hub.utils import tqdm
@@ -277,7 +279,9 @@ def _download(name: str, revision: str | None, files: Sequence[str], *, quiet: b
     bar = HiddenBar if quiet else None
     page = f"https://huggingface.co/{name}"
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=list(files), tqdm_class=bar))
+        return Path(
+            snapshot_download(name, revision=revision, allow_patterns=list(files), tqdm_class=bar)
+        )
     except errors.GatedRepoError as error:
         raise UserError(
             f"{name} is a gated model. Ask for access at {page}, and then log in with "

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
 
-from debias_jax.models import self_attention
 from debias_jax.models.encoders.deberta_v2 import DebertaConfig
 from debias_jax.models.encoders.modernbert import ModernBertConfig
 from debias_jax.models.encoders.roberta import RobertaConfig
@@ -100,11 +99,11 @@ def test_a_classifiers_token_states_are_those_of_all_but_its_last_layer(family):
 def test_first_token_attention_is_exact_when_weights_are_dropped(monkeypatch):
     """Dropped weights no longer sum to one, which changes how much of the value's bias is added."""
     keep = jnp.asarray(RANDOM.choice([0.0, 2.0], (3, 2, 1, 7)), jnp.float32)
-    monkeypatch.setattr(self_attention, "Dropout", lambda rate: lambda weights: weights * keep)
+    monkeypatch.setattr(attention, "Dropout", lambda rate: lambda weights: weights * keep)
     states = jnp.asarray(RANDOM.normal(size=(21, 8)), jnp.float32)
-    variables = random_variables(self_attention.SelfAttention(CONFIG), states, INPUTS.mask)
-    every = self_attention.SelfAttention(CONFIG).apply(variables, states, INPUTS.mask)
-    first = self_attention.FirstTokenAttention(CONFIG).apply(variables, states, INPUTS.mask)
+    variables = random_variables(attention.SelfAttention(CONFIG), states, INPUTS.mask)
+    every = attention.SelfAttention(CONFIG).apply(variables, states, INPUTS.mask)
+    first = attention.FirstTokenAttention(CONFIG).apply(variables, states, INPUTS.mask)
     chex.assert_trees_all_close(first, every[::7], atol=1e-5)
 
 

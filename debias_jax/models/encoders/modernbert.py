@@ -91,7 +91,10 @@ class ModernBertLayer(family.Layer):
         is_local = self.index % config.global_every > 0
         base = float(config.local_base if is_local else config.global_base)
         return scaled_attention(
-            rotate(query, base), rotate(key, base), value, texts,
+            rotate(query, base),
+            rotate(key, base),
+            value,
+            texts,
             rate=float(config.attention_dropout if self.has_rng("dropout") else 0),
             fused=self.fused_attention,
             reach=config.window // 2 if is_local else None,
