@@ -12,8 +12,7 @@ import numpy as np
 
 from debias_jax.models import dropout
 from debias_jax.models.family import EncoderConfig
-from debias_jax.models.heads import TransformerReader
-from debias_jax.models.transformer import Encoder, TokenInputs
+from debias_jax.models.transformer import Encoder, TokenInputs, TransformerReader
 
 _CALLS, _ROUNDS = 10, 5
 

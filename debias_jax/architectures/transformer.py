@@ -15,8 +15,12 @@ from debias_jax.architectures.windows import Windows
 from debias_jax.errors import UserError
 from debias_jax.models import pretrained
 from debias_jax.models.family import EncoderConfig, Head
-from debias_jax.models.heads import LowerLayers, TransformerClassifier, TransformerReader
-from debias_jax.models.transformer import Encoder
+from debias_jax.models.transformer import (
+    Encoder,
+    LowerLayers,
+    TransformerClassifier,
+    TransformerReader,
+)
 from debias_jax.parts import Architecture, Corpus, Task
 from debias_jax.parts.method import Params
 from debias_jax.settings import ReaderSettings, TransformerSettings

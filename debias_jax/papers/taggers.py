@@ -21,8 +21,7 @@ from debias_jax.data.examples import QAExample
 from debias_jax.data.words import tokenize
 from debias_jax.errors import UserError
 from debias_jax.models import pretrained
-from debias_jax.models.heads import SentenceEmbedder, TokenTagger
-from debias_jax.models.transformer import Encoder, TokenInputs
+from debias_jax.models.transformer import Encoder, SentenceEmbedder, TokenInputs, TokenTagger
 from debias_jax.parts.encoded import Encoded, Texts
 from debias_jax.ragged import Ragged
 from debias_jax.settings import HelperSettings

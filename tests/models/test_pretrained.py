@@ -11,9 +11,8 @@ import debias_jax
 from debias_jax.architectures.token_features import TokenFeaturizer
 from debias_jax.architectures.vocabulary import knows
 from debias_jax.errors import UserError
-from debias_jax.models.heads import TransformerClassifier
 from debias_jax.models.pretrained import convert_weights, weight_names
-from debias_jax.models.transformer import Encoder, EncoderConfig
+from debias_jax.models.transformer import Encoder, EncoderConfig, TransformerClassifier
 from debias_jax.storage import hub
 
 CONFIG = EncoderConfig("bert", 9, 16, 2, layers=1, width=4, heads=2, inner_width=6)

@@ -11,14 +11,20 @@ from debias_jax.models.encoders.deberta_v2 import DebertaConfig
 from debias_jax.models.encoders.modernbert import ModernBertConfig
 from debias_jax.models.encoders.roberta import RobertaConfig
 from debias_jax.models.family import EncoderConfig
-from debias_jax.models.heads import LowerLayers, TransformerClassifier, TransformerReader
 from debias_jax.models.pretrained import (
     READER_HEAD,
     classifier_head,
     convert_weights,
     export_weights,
 )
-from debias_jax.models.transformer import Encoder, StateInputs, TokenInputs
+from debias_jax.models.transformer import (
+    Encoder,
+    LowerLayers,
+    StateInputs,
+    TokenInputs,
+    TransformerClassifier,
+    TransformerReader,
+)
 from debias_jax.packed import Packed
 
 CONFIG = EncoderConfig("bert", 20, 16, 2, layers=2, width=8, heads=2, inner_width=12)

@@ -16,9 +16,8 @@ from debias_jax.data.generated import generate
 from debias_jax.methods.domains import with_discriminator, with_experts
 from debias_jax.methods.plain import plain
 from debias_jax.models import experts
-from debias_jax.models.heads import TransformerReader
 from debias_jax.models.outputs import States
-from debias_jax.models.transformer import Encoder, EncoderConfig
+from debias_jax.models.transformer import Encoder, EncoderConfig, TransformerReader
 from debias_jax.training.batching import PaddedBatcher
 from debias_jax.training.devices import Devices
 from debias_jax.training.objective import Objective

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from debias_jax.models import family
+from debias_jax.models.attention import FirstTokenAttention, SelfAttention
 from debias_jax.models.dropout import Dropout
 from debias_jax.models.family import (
     ACTIVATIONS,
@@ -22,7 +23,6 @@ from debias_jax.models.family import (
     linear,
 )
 from debias_jax.models.outputs import States
-from debias_jax.models.self_attention import FirstTokenAttention, SelfAttention
 
 
 class BertLayer(family.Layer):

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from debias_jax.models import family
+from debias_jax.models.attention import attention_weights
 from debias_jax.models.dropout import Dropout
 from debias_jax.models.encoders.bert import Bert, BertLayer
 from debias_jax.models.family import (
@@ -25,7 +26,6 @@ from debias_jax.models.family import (
     linear,
 )
 from debias_jax.models.outputs import States
-from debias_jax.models.self_attention import attention_weights
 
 # What sets the third version apart from others of its `model_type`.
 _VERSION_3 = {

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from debias_jax.models import family
+from debias_jax.models.attention import Heads, scaled_attention
 from debias_jax.models.dropout import Dropout
 from debias_jax.models.family import (
     ACTIVATIONS,
@@ -22,7 +23,6 @@ from debias_jax.models.family import (
     linear,
 )
 from debias_jax.models.outputs import States
-from debias_jax.models.self_attention import Heads, scaled_attention
 
 _GLOBAL, _LOCAL = "full_attention", "sliding_attention"
 

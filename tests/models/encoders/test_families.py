@@ -23,8 +23,12 @@ from debias_jax.errors import UserError
 from debias_jax.models import encoders, pretrained
 from debias_jax.models.encoders.deberta_v2 import DebertaConfig, distance_rows
 from debias_jax.models.family import model_types
-from debias_jax.models.heads import TransformerClassifier, TransformerReader
-from debias_jax.models.transformer import Encoder, TokenInputs
+from debias_jax.models.transformer import (
+    Encoder,
+    TokenInputs,
+    TransformerClassifier,
+    TransformerReader,
+)
 from debias_jax.parts import Corpus
 from debias_jax.settings import TransformerSettings
 from debias_jax.storage import hub
