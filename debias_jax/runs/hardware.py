@@ -7,7 +7,7 @@ import jax
 
 from debias_jax.parts import Architecture
 from debias_jax.settings import Settings
-from debias_jax.storage.cache import cache_dir, is_writable
+from debias_jax.storage import cache
 from debias_jax.training import compiling, devices, process
 
 _MOST_CPU_DEVICES = 4
@@ -24,18 +24,18 @@ def cpu_devices(settings: Settings, architecture: Architecture) -> int:
 
 
 def start_devices(cpu_count: int = 1) -> devices.Devices:
-    compiled = cache_dir() / "compiled"
+    """Cuts the CPU into devices, and keeps compiled programs in the cache if it has room."""
     devices.divide_cpu(cpu_count)
-    compiling.use_default_cache(compiled if is_writable(compiled) else None)
+    compiling.use_default_cache(cache.folder("compiled") if cache.has_room(0) else None)
     return devices.Devices()
 
 
 def keeping_programs(workdir: Path) -> contextlib.AbstractContextManager[None]:
-    """Within it, compiled steps outlive the machine. The devices must have started."""
+    """A block whose compiled steps outlive the machine. The devices must have started."""
     return compiling.use_run_cache(workdir, jax.default_backend())
 
 
 def has_accelerator(cpu_count: int) -> bool:
-    """To find out, it must start the devices."""
+    """Whether JAX has a GPU or a TPU. Finding out starts the devices."""
     start_devices(cpu_count)
     return jax.default_backend() != "cpu"

@@ -88,9 +88,13 @@ class Predictor:
         return {name: [values[index] for index in indices] for name, values in outputs.items()}
 
     def stream(
-        self, params: Params, data: Dataset, title: str = "Predicting"
+        self, params: Params, data: Dataset, title: str | None = "Predicting"
     ) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-        """Yields each batch's rows and their outputs, for outputs too large to hold at once."""
+        """Yields each batch's rows and their outputs, for outputs too large to hold at once.
+
+        Args:
+            title: Of the progress bar. With `None` there is no bar, and no thread is started.
+        """
         plan = self.plan(params, data)
         batches, batcher = plan
         on_devices = self._replicated(params)
@@ -106,8 +110,10 @@ class Predictor:
                 name: array.reshape(-1, *array.shape[2:])[real] for name, array in fetched
             }
 
-        if len(batches) == 1 and self.standard:  # A request should not wait for threads or a bar.
-            yield fetch(0, self.step(on_devices, make_batch(0)))
+        is_small_request = self.standard and len(batches) == 1
+        if title is None or is_small_request:
+            for index in range(len(batches)):
+                yield fetch(index, self.step(on_devices, make_batch(index)))
             return
         self._start_compiling(params, plan)
         self._programs.wait()
