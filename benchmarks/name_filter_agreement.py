@@ -12,8 +12,7 @@ import spacy
 from spacy.tokens import Doc
 
 from debias_jax.data.loading import read_questions, read_split
-from debias_jax.shortcuts.name_filter import NameFilter
-from debias_jax.shortcuts.tfidf import split_sentences
+from debias_jax.shortcuts.tfidf import NameFilter, split_sentences
 
 
 def main() -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from debias_jax.auditing.reliance import Answerer
 from debias_jax.errors import UserError
+from debias_jax.shortcuts.stress import Answerer
 from debias_jax.text import normalize_name
 
 if TYPE_CHECKING:

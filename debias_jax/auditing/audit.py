@@ -1,23 +1,22 @@
 """`audit`: looks for shortcuts in a user's file, and in their model. Only a model imports JAX."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from debias_jax.auditing import findings, question_search, reliance, subject
-from debias_jax.auditing.audited import AuditedQuestions, AuditedTable
-from debias_jax.auditing.stress import sample
-from debias_jax.auditing.trials import Trial, merge_repeats
+from debias_jax.auditing import findings, subject
+from debias_jax.auditing.questions import AuditedQuestions
+from debias_jax.auditing.tables import AuditedTable
 from debias_jax.data import leaks
-from debias_jax.data.examples import Split
 from debias_jax.data.formats.columns import Columns, task_of
 from debias_jax.errors import UserError
 from debias_jax.reports.audit_report import audit_report
 from debias_jax.reports.layouts import write_page
 from debias_jax.runs.run_folder import RunFolder, write_versioned
-from debias_jax.shortcuts import specs
+from debias_jax.shortcuts import specs, stress
+from debias_jax.shortcuts.stress import sample
 from debias_jax.storage import folders
 from debias_jax.storage.files import folder_at
 
@@ -43,8 +42,8 @@ def audit(
     """Without text and label columns, the source holds questions. Returns `audit.json`."""
     folders.AUDIT.claim(workdir)
     task_of(columns)
-    for spec in shortcuts:
-        specs.check_without_training(spec, specs.FOR_CLASSES if columns.text else specs.FOR_SPANS)
+    kind = AuditedTable if columns.text else AuditedQuestions
+    parsed = [specs.parse_without_training(s, kind.kinds, columns.text) for s in shortcuts]
     if max_examples < 1:
         raise UserError(f"max_examples is {max_examples}. Give 1 or more.")
     if sum(given is not None for given in (model, run, predictions)) > 1:
@@ -54,8 +53,9 @@ def audit(
     if run is not None:
         RunFolder(folder_at(run)).record()  # It refuses a folder that is no run.
         model = run
-    kind = AuditedTable if columns.text else AuditedQuestions
     data = kind.read(source, test, columns, data_dir)
+    if isinstance(data, AuditedQuestions):
+        data = data.sampled()
     split, rows = data.train, data.train.examples
     if len({row.context for row in rows}) < _LEAST_ROWS:
         raise UserError(f"{split.source}: an audit needs {_LEAST_ROWS} different texts. Add rows.")
@@ -76,49 +76,29 @@ def audit(
     if audited:
         record["model_score"] = {"rows": len(scores), "score": 100 * fmean(scores.values())}
 
-    record |= data.facts() | _findings(data.trials(shortcuts), shortcuts, split, scores)
-    found = [s["spec"] for s in record["shortcuts"] if not s["copies_label"]][:_MOST_STRESSED]
+    result = findings.Findings.of(data.trials(parsed), shortcuts)
+    record |= data.facts() | result.describe(rows) | {"recommended": result.recommend(None)}
+    for trial in result.whole_text:
+        record |= {f"whole_text_{f.name}": 100 * f.value for f in trial.figures}
+    for trial, entry in zip(result.found, record["shortcuts"], strict=True):
+        entry["model"] = {}
+        for name, side in (("where_right", True), ("where_wrong", False)):
+            part = [score for row, score in scores.items() if trial.is_right[row] == side]
+            entry["model"][name] = {"rows": len(part), "score": 100 * fmean(part) if part else None}
+    found = [trial.spec for trial in result.usable][:_MOST_STRESSED]
     stressed = [
         rows[r] for r in sample(audited.rows if audited else range(len(rows)), max_examples)
     ]
     record |= {"stress_sets": [], "not_editable": []}
-    for spec, stress in data.stress_sets([*shortcuts, *record["recommended"], *found], stressed):
-        if stress is None:
+    for spec in dict.fromkeys([*shortcuts, *record["recommended"], *found, *data.always_stressed]):
+        edited = specs.parse(spec, data.kinds, columns.text).stress_set(data.corpus, stressed)
+        if edited is None:
             record["not_editable"].append(spec)
             continue
-        entry = stress.describe() | {"file": stress.write(workdir, columns.text, columns.label)}
+        entry = edited.describe() | {"file": edited.write(workdir, columns.text, columns.label)}
         if audited and audited.model:
-            _log.info("Asking the model about %d edits of %s", len(stress.rows), spec)
-            (entry["model"],) = reliance.measure([stress], audited.model)
+            (entry["model"],) = stress.measure([edited], audited.model)
         record["stress_sets"].append(entry)
     write_versioned(workdir / "audit.json", record)
     write_page(audit_report(record), workdir)
     return record
-
-
-def _findings(
-    attempts: Iterable[Trial], own: Sequence[str], split: Split, scores: dict[int, float]
-) -> dict[str, Any]:
-    record: dict[str, Any] = {}
-    trials: dict[str, Trial] = {}
-    for trial in attempts:
-        _log.info("%5.1f  %s", 100 * trial.figures[0].value, trial.spec)
-        if trial.kind == "field" and len(split.examples[0].texts) == 1 and trial.spec not in own:
-            record |= {f"whole_text_{f.name}": 100 * f.value for f in trial.figures}  # The task.
-        else:
-            trials.setdefault(trial.spec, trial)
-    figures = {spec: f for spec, trial in trials.items() if (f := trial.qualifying(len(trials)))}
-    # A reader's two shortcuts are never one, and the user's own are always shown.
-    apart = [spec for spec in figures if spec in own or spec in question_search.READERS]
-    found = [trials[spec] for spec in apart]
-    found += merge_repeats([trials[spec] for spec in figures if spec not in apart])
-    found.sort(key=lambda trial: (trial.copies_label, -trial.figures[0].value))
-    return record | {
-        "shortcuts": [findings.describe(t, figures[t.spec], split.examples, scores) for t in found],
-        "not_found": [
-            findings.summarize(trial) | {"own": spec in own}
-            for spec, trial in trials.items()
-            if spec not in figures
-        ],
-        "recommended": findings.recommend(found),
-    }

@@ -1,4 +1,4 @@
-"""`bias`: a shortcut's out-of-fold log-probabilities, for another framework's training loop."""
+"""`bias`: a shortcut's out-of-fold predictions, for another framework's training loop."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
+from debias_jax.auditing.tables import AuditedTable
 from debias_jax.data import sources
-from debias_jax.data.corpus import Corpus
 from debias_jax.data.formats.columns import Columns
-from debias_jax.data.labels import class_names
-from debias_jax.data.loading import read_labelled_text, read_split
 from debias_jax.errors import UserError
 from debias_jax.shortcuts import specs
-from debias_jax.shortcuts.shortcut import CueBias
+from debias_jax.shortcuts.cue_model import CueBias
+from debias_jax.shortcuts.from_file import LOG_PROB, LOGIT_OFFSET
 from debias_jax.shortcuts.strength import warn_of_extremes
 from debias_jax.storage.files import DataFile
 from debias_jax.storage.folders import claim_file
@@ -21,47 +20,56 @@ from debias_jax.tables.reading import read_records
 from debias_jax.tables.writing import check_output, write_records
 from debias_jax.text import normalize_name
 
-_PREFIX = "log_prob_"
-
 
 def write_bias(
     source: str, columns: Columns, shortcuts: Sequence[str], output: Path, data_dir: Path | None
 ) -> int:
-    """Writes each labelled row with `log p(class | cues)` for each class, and returns how many.
+    """Writes each labelled row with what to add to its logits, and returns how many rows.
 
-    Several shortcuts are taken to be independent given the class, so the prior counts once.
+    For classes that is `log p(class | cues)` with the prior divided out, and for several labels
+    each one's log-odds in the same way. Several shortcuts give their product.
     """
     if len(columns.text) > 2:
         raise UserError("Give --text one column or two.")
-    for spec in shortcuts:
-        specs.check_without_training(spec, specs.FOR_CLASSES)
+    parsed = [
+        specs.parse_without_training(spec, specs.FOR_CLASSES, columns.text)
+        for spec in dict.fromkeys(shortcuts)
+    ]
     check_output(output)
-    claim_file(output, filter(None, [sources.path_of(source)]), _holds_bias)
-    every = columns._replace(others=None)
-    split = read_split(read_labelled_text, source, data_dir, name="train", columns=every)
-    labels = class_names(split)
-    header = [columns.id or "id", *columns.text, str(columns.label)]
-    added = [_PREFIX + label for label in labels]
-    if len(set(map(normalize_name, header + added))) < len(header + added):
-        raise UserError(
-            f"The output would have the columns {', '.join(header + added)}. Rename one."
-        )
+    inputs = [sources.path_of(source), *(Path(file) for s in parsed for file in s.files)]
+    claim_file(output, filter(None, inputs), _holds_bias)
+    corpus = AuditedTable.read(source, None, columns, data_dir).corpus
+    rows, labels = corpus.train, corpus.labels
+    biases = [CueBias(shortcut).fit_predict(corpus)["train"] for shortcut in parsed]
+    log_probs = special.log_softmax(np.sum(biases, axis=0), axis=-1)
 
-    classes = np.array([labels.index(example.label) for example in split.examples])
-    logits = np.log(np.bincount(classes))
-    for spec in dict.fromkeys(shortcuts):
-        evidence = CueBias(spec, columns.text).fit_predict(Corpus({"train": split}, labels))[
-            "train"
-        ]
-        warn_of_extremes(spec, evidence, classes)
-        logits = logits + evidence
-    records = [dict(zip(header, (e.id, *e.texts, e.label), strict=True)) for e in split.examples]
-    log_probs = special.log_softmax(logits, axis=1)
-    write_records(output, records, dict(zip(added, log_probs.T.tolist(), strict=True)))
+    if corpus.splits["train"].label_names:
+        gold_names, gold = labels, [[int(name in row.labels) for name in labels] for row in rows]
+        prefix, values = LOGIT_OFFSET, log_probs[..., 0] - log_probs[..., 1]
+    else:
+        gold_names, gold = (str(columns.label),), [[row.label] for row in rows]
+        prefix, values = LOG_PROB, log_probs
+        classes = np.array([labels.index(row.label) for row in rows])
+        for shortcut, bias in zip(parsed, biases, strict=True):
+            warn_of_extremes(shortcut.spec, bias, classes)
+    header = [columns.id or "id", *columns.text, *gold_names]
+    added = dict(zip([prefix + label for label in labels], values.T.tolist(), strict=True))
+    if len(set(map(normalize_name, [*header, *added]))) < len(header) + len(added):
+        names = ", ".join([*header, *added])
+        raise UserError(f"The output would have the columns {names}. Rename one.")
+    records = [
+        dict(zip(header, [row.id, *row.texts, *cells], strict=True))
+        for row, cells in zip(rows, gold, strict=True)
+    ]
+    write_records(output, records, added, verbatim=True)
     return len(records)
 
 
 def _holds_bias(file: DataFile) -> bool:
     """Whether a file is as this command leaves one. With a column added, it is the user's."""
     names = list(next(read_records(file, ["id"]), {}))
-    return len(names) > 4 and all(name.startswith(_PREFIX) for name in [*names[4:], names[-2]])
+    added = [name for name in names if name.startswith((LOG_PROB, LOGIT_OFFSET))]
+    if not added or names[-len(added) :] != added:
+        return False
+    label_columns = 1 if added[0].startswith(LOG_PROB) else len(added)
+    return len(names) - len(added) - label_columns in (2, 3)  # An id, and one text or two.

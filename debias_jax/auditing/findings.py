@@ -1,41 +1,139 @@
-"""What `audit.json` says of the trials. Figures are in percent."""
+"""What `audit.json` says of the trials, and which shortcuts it recommends. Figures are percents."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from debias_jax.auditing.stress import Row
-from debias_jax.auditing.table_search import tokens_spec
-from debias_jax.auditing.trials import Figure, Trial
-from debias_jax.data.examples import QAExample
+from debias_jax.auditing.trials import KEPT, GainEstimate, Trial, merge_repeats
+from debias_jax.data.examples import TEXT_SEPARATOR, MultiLabelExample, QAExample
+from debias_jax.data.shortcut import Shortcut
+from debias_jax.shortcuts.phrases import Tokens
+from debias_jax.shortcuts.stress import Row
+
+_log = logging.getLogger(__name__)
 
 _RIGHT_SHOWN, _WRONG_SHOWN, _LONGEST_TEXT = 3, 2, 300
 
 
-def describe(
-    trial: Trial, figure: Figure, rows: Sequence[Row], scores: Mapping[int, float]
-) -> dict[str, Any]:
-    """`figure` qualified the trial, and `scores` are a model's, by row."""
-    accuracy = next(own for own in trial.figures if own.name == "accuracy")
-    hits = stats.binomtest(round(accuracy.value * len(rows)), len(rows))
-    interval = list(hits.proportion_ci(method="wilson"))
-    own_interval = np.clip(np.add(figure.baseline, figure.estimate[1:]), 0, 1)
+@dataclasses.dataclass(frozen=True)
+class Findings:
+    """The trials of an audit, sorted by what they showed."""
+
+    found: list[Trial]
+    """Those that beat their baseline by more than luck, the strongest first."""
+    not_found: list[Trial]
+    whole_text: list[Trial]
+    """The bags of words of a lone text column, which are the task and no shortcut."""
+    count: int
+    user_specs: Collection[str]
+
+    @classmethod
+    def of(cls, trials: Iterable[Trial], user_specs: Collection[str]) -> "Findings":
+        tried: dict[tuple[str, str | None], Trial] = {}
+        whole_text = []
+        for trial in trials:
+            _log.info("%5.1f  %s", 100 * trial.figures[0].value, trial.spec)
+            is_task = trial.shortcut.is_whole_text and len(trial.shortcut.fields) == 1
+            if is_task and trial.spec not in user_specs:
+                whole_text.append(trial)
+            else:
+                tried.setdefault((trial.spec, trial.label), trial)
+        qualified = [trial for trial in tried.values() if trial.qualifying(len(tried))]
+        not_found = [trial for trial in tried.values() if not trial.qualifying(len(tried))]
+
+        def stands_apart(trial: Trial) -> bool:
+            """A reader's two shortcuts are never one, and the user's are always shown."""
+            return trial.spec in user_specs or not trial.shortcut.fields
+
+        found = [trial for trial in qualified if stands_apart(trial)]
+        found += merge_repeats([trial for trial in qualified if not stands_apart(trial)])
+        found.sort(key=lambda trial: (trial.copies_label, -trial.figures[0].value))
+        return cls(found, not_found, whole_text, len(tried), user_specs)
+
+    def describe(self, rows: Sequence[Row]) -> dict[str, Any]:
+        """`rows` are the training rows."""
+        return {
+            "shortcuts": [_describe(trial, self.count, rows) for trial in self.found],
+            "not_found": [_summary(t) | {"own": t.spec in self.user_specs} for t in self.not_found],
+        }
+
+    @property
+    def usable(self) -> list[Trial]:
+        return [trial for trial in self.found if not trial.copies_label]
+
+    def breaking(self) -> list[Shortcut]:
+        """The shortcuts that break in the test file. Of a list of words, only the words that do."""
+        whole, words = [], []
+        for trial in self.usable:
+            if trial.check and trial.check.verdict == "breaks" and not _words(trial, "holds"):
+                whole.append(trial)
+            else:
+                words += _words(trial, "breaks")
+        covered = {cue["token"] for trial in whole for cue in trial.cues}
+        shortcuts = [trial.shortcut for trial in whole]
+        if rest := [word for word in words if word not in covered and Tokens.can_list(word)]:
+            shortcuts.append(Tokens.listing(rest, self.found[0].shortcut.fields))
+        return list({shortcut.spec: shortcut for shortcut in shortcuts}.values())
+
+    def recommend(self, leans_on: Mapping[str, bool] | None) -> list[str]:
+        """The specs that are worth training against. Without a test file there is none.
+
+        Args:
+            leans_on: Whether the audited model does, for each spec that could be tested on it.
+                Without a model, those that break are recommended.
+        """
+        breaking = [shortcut.spec for shortcut in self.breaking()]
+        if leans_on is None:
+            return breaking
+        suspects = dict.fromkeys([*breaking, *leans_on])
+        return [s for s in suspects if leans_on.get(s) and (s in breaking or self._is_suspect(s))]
+
+    def _is_suspect(self, spec: str) -> bool:
+        """Whether the test file gives no reason to take a cue for real signal."""
+        trials = [trial for trial in (*self.found, *self.not_found) if trial.spec == spec]
+
+        def may_be_signal(trial: Trial) -> bool:
+            if trial.check is None or trial.check.verdict == "holds" or _words(trial, "holds"):
+                return True
+            train, test, _ = trial.check
+            keeps_strength = test is not None and test.gain >= KEPT * train.gain
+            return trial.copies_label or (keeps_strength and bool(trial.qualifying(self.count)))
+
+        return bool(trials) and not any(map(may_be_signal, trials))
+
+
+def _words(trial: Trial, verdict: str) -> list[str]:
+    """The listed words that have this verdict in the test file."""
+    listed = trial.cues if trial.shortcut.phrases else []
+    return [cue["token"] for cue in listed if "test" in cue and cue["test"]["verdict"] == verdict]
+
+
+def _summary(trial: Trial) -> dict[str, Any]:
+    label = {} if trial.label is None else {"label": trial.label}
+    return {"spec": trial.spec} | label | {f.name: 100 * f.value for f in trial.figures}
+
+
+def _describe(trial: Trial, count: int, rows: Sequence[Row]) -> dict[str, Any]:
+    accuracy = next(figure for figure in trial.figures if figure.name == "accuracy")
+    qualifying = trial.qualifying(count) or accuracy
     surest = np.argsort(-trial.confidence, kind="stable")
     right, wrong = surest[trial.is_right[surest]], surest[~trial.is_right[surest]]
     shown = [*right[:_RIGHT_SHOWN], *wrong[:_WRONG_SHOWN]]
-    found = summarize(trial) | {
-        "interval": _percents(interval),
+    found = _summary(trial) | {
+        "interval": _interval(accuracy, len(rows)),
         "baseline": 100 * accuracy.baseline,
         "qualified_by": {
-            "figure": figure.name,
-            "interval": _percents(interval if figure is accuracy else own_interval),
-            "gain": 100 * figure.gain,
+            "figure": qualifying.name,
+            "interval": _interval(qualifying, len(rows)),
+            "gain": 100 * qualifying.gain,
         },
         "copies_label": trial.copies_label,
         "tokens": trial.cues,
-        "examples": [_example(rows[row], trial.answers[row]) for row in shown],
+        "examples": [_example(rows[row], trial.answers[row], trial.label) for row in shown],
         "also": trial.also,
     }
     if check := trial.check:
@@ -45,46 +143,24 @@ def describe(
             "test_gain": 100 * check.test.gain if check.test else None,
             "verdict": check.verdict,
         }
-    if scores:
-        found["model"] = {
-            name: _mean([score for row, score in scores.items() if trial.is_right[row] == side])
-            for name, side in (("where_right", True), ("where_wrong", False))
-        }
     return found
 
 
-def summarize(trial: Trial) -> dict[str, Any]:
-    return {"spec": trial.spec} | {figure.name: 100 * figure.value for figure in trial.figures}
+def _interval(figure: GainEstimate, rows: int) -> list[float]:
+    if figure.name == "accuracy":
+        ends = stats.binomtest(round(figure.value * rows), rows).proportion_ci(method="wilson")
+    else:
+        ends = np.clip(np.add(figure.baseline, figure.strength[1:]), 0, 1)
+    return [100 * float(end) for end in ends]
 
 
-def recommend(trials: Sequence[Trial]) -> list[str]:
-    """The specs that break in the test file. Of a list of words, only the words that do."""
-    whole, words = [], []
-    for trial in (trial for trial in trials if trial.check and not trial.copies_label):
-        assert trial.check is not None
-        listed = trial.cues if trial.kind in ("tokens", "wordlist") else []
-        verdicts = [(cue["token"], cue["test"]["verdict"]) for cue in listed]
-        if trial.check.verdict == "breaks" and all(own != "holds" for _, own in verdicts):
-            whole.append(trial)
-        else:
-            words += [token for token, own in verdicts if own == "breaks"]
-    covered = {cue["token"] for trial in whole for cue in trial.cues}
-    rest = [word for word in words if word not in covered]
-    return [trial.spec for trial in whole] + ([tokens_spec(rest)] if rest else [])
-
-
-def _mean(scores: list[float]) -> dict[str, Any]:
-    return {"rows": len(scores), "score": 100 * float(np.mean(scores)) if scores else None}
-
-
-def _percents(shares: Any) -> list[float]:
-    return [100 * float(share) for share in shares]
-
-
-def _example(row: Row, answer: str) -> dict[str, str]:
+def _example(row: Row, answer: str, label: str | None) -> dict[str, str]:
+    text = TEXT_SEPARATOR.join(row.texts)
     if isinstance(row, QAExample):
         text, gold = row.question, row.accepted[0]
+    elif isinstance(row, MultiLabelExample):
+        gold = str(label) if label in row.labels else f"not {label}"
     else:
-        text, gold = " | ".join(row.texts), str(row.label)
+        gold = str(row.label)
     cells = {"id": row.id, "text": text, "gold": gold, "shortcut": answer}
     return {key: cell[:_LONGEST_TEXT] for key, cell in cells.items()}

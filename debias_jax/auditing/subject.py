@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from debias_jax.auditing import answerers, reliance
-from debias_jax.auditing.reliance import Answerer
+from debias_jax.auditing import answerers
 from debias_jax.data import sources
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError, suggest
 from debias_jax.runs.run_folder import RunFolder
+from debias_jax.shortcuts import stress
+from debias_jax.shortcuts.stress import Answerer
 from debias_jax.storage.files import folder_at
 from debias_jax.text import normalize_name
 
@@ -45,7 +46,7 @@ class Subject:
 
     def scores(self, split: Split) -> dict[int, float]:
         pairs = zip(self.rows, self.answers, strict=True)
-        return {row: reliance.score(split.examples[row], answer) for row, answer in pairs}
+        return {row: stress.score(split.examples[row], answer) for row, answer in pairs}
 
 
 def of_column(name: str, split: Split[TextExample]) -> Subject:

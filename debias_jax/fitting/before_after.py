@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from debias_jax.auditing import answerers, question_edits, reliance
-from debias_jax.auditing.stress import Row, StressSet, sample
-from debias_jax.auditing.text_edits import TextEditor
+from debias_jax.auditing import answerers
+from debias_jax.auditing.text_edits import TextEditor, field_names
 from debias_jax.data.corpus import Corpus
 from debias_jax.progress import silenced
 from debias_jax.runs import splits
@@ -16,8 +15,9 @@ from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run_folder import RunFolder, write_versioned
 from debias_jax.runs.trained import TrainedModel
 from debias_jax.settings import Settings
+from debias_jax.shortcuts import questions, stress
 from debias_jax.shortcuts.cue_model import Labelled
-from debias_jax.shortcuts.cues import field_names
+from debias_jax.shortcuts.stress import Row, StressSet, sample
 
 # Each row is predicted three times by each model, and that should take only seconds.
 _MOST_ROWS, _LEAST_ROWS, _MOST_CHARACTERS = 200, 30, 30_000
@@ -43,7 +43,7 @@ def measure_reliance(folder: RunFolder, data_dir: Path | None) -> None:
     for key, run in runs.items():
         # It has just been trained from the user's own config, so its code is theirs.
         trained = TrainedModel.load(run, data_dir, trust_code=True, configure_jax=False)
-        measured = reliance.measure(stress_sets, answerers.of_trained(trained))
+        measured = stress.measure(stress_sets, answerers.of_trained(trained))
         for entry, figures in zip(entries, measured, strict=True):
             entry[key] = figures
     record = {
@@ -57,7 +57,7 @@ def measure_reliance(folder: RunFolder, data_dir: Path | None) -> None:
 def _stress_sets(settings: Settings, corpus: Corpus) -> dict[str, StressSet | None]:
     rows = _few(corpus.splits["dev"].examples, len(settings.shortcuts))
     if not corpus.labels:
-        return {spec: question_edits.stress_set(spec, rows) for spec in settings.shortcuts}
+        return {spec: questions.stress_set(spec, rows) for spec in settings.shortcuts}
     train = [corpus.train[row] for row in sample(range(len(corpus.train)), _ROWS_FOR_CUES)]
     editor = TextEditor(Labelled.of(train, corpus.labels), _fields(settings, corpus))
     return {spec: editor.stress_set(spec, rows) for spec in settings.shortcuts}

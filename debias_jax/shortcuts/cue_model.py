@@ -1,22 +1,30 @@
-"""The bias-only model of a shortcut spec: logistic regression on its cues, cross-fitted."""
+"""The bias-only model of a classifier's shortcut: cross-fitted logistic regression on its cues."""
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.preprocessing import MultiLabelBinarizer
 from threadpoolctl import ThreadpoolController
 
-from debias_jax.data.examples import TextExample
-from debias_jax.shortcuts.cues import Cues
-from debias_jax.shortcuts.logistic import logistic_regression
-from debias_jax.storage.files import assign_folds
+from debias_jax.data import segments
+from debias_jax.data.corpus import Corpus
+from debias_jax.data.examples import MultiLabelExample
+from debias_jax.data.shortcut import Shortcut
+from debias_jax.errors import UserError
+from debias_jax.storage.cache import code_digest
+from debias_jax.storage.files import assign_folds, expanded
+from debias_jax.text import normalize_name
 
 _FOLDS = 5
+_LEAST_ROWS = 5
+"""Of several labels, one is fitted if it applies to so many rows, and does not to as many."""
 _MOST_WEIGHTS = 1_000_000
 _MOST_CUES_FOR_LBFGS = 2_000
 _THREADS = ThreadpoolController()
@@ -27,23 +35,52 @@ Selector = Callable[[sparse.csr_matrix, np.ndarray], list[int]]
 
 @dataclasses.dataclass(frozen=True)
 class Labelled:
-    """Training rows, their class numbers and their folds. Rows of equal text share a fold."""
+    """Rows with their class numbers and their folds. Rows of one text share a fold."""
 
-    examples: Sequence[TextExample]
+    examples: Sequence[Any]
     labels: Sequence[str]
     classes: np.ndarray
     folds: np.ndarray
+    name: str | None = None
+    """Which of several labels this is the two-class problem of. Class 0 is that it applies."""
 
     @classmethod
-    def of(cls, examples: Sequence[TextExample], labels: Sequence[str]) -> "Labelled":
+    def of(cls, examples: Sequence[Any], labels: Sequence[str]) -> "Labelled":
         numbers = {label: number for number, label in enumerate(labels)}
         classes = np.array([numbers[str(example.label)] for example in examples])
-        folds = np.array(assign_folds(["\n".join(example.texts) for example in examples], _FOLDS))
-        return cls(examples, labels, classes, folds)
+        return cls(examples, labels, classes, _folds(examples))
+
+    @classmethod
+    def problems(cls, examples: Sequence[Any], labels: Sequence[str]) -> list["Labelled"]:
+        """The one problem of these classes, or for several labels, the two-class one of each."""
+        if not isinstance(examples[0], MultiLabelExample):
+            return [cls.of(examples, labels)]
+        folds, problems = _folds(examples), []
+        for label in labels:
+            classes = np.array([label not in example.labels for example in examples], int)
+            problems.append(cls(examples, (label, f"not {label}"), classes, folds, label))
+        return problems
+
+    def take(self, rows: Sequence[int]) -> "Labelled":
+        examples = [self.examples[row] for row in rows]
+        return dataclasses.replace(
+            self, examples=examples, classes=self.classes[rows], folds=self.folds[rows]
+        )
 
     @property
     def log_prior(self) -> np.ndarray:
         return _log_shares(self.classes, len(self.labels))
+
+    @property
+    def is_too_rare(self) -> bool:
+        """Whether it is one of several labels, with too few rows on one side to fit."""
+        fewest = int(np.bincount(self.classes, minlength=2).min())
+        return self.name is not None and fewest < _LEAST_ROWS
+
+
+def _folds(examples: Sequence[Any]) -> np.ndarray:
+    texts = ["\n".join(map(normalize_name, example.texts)) for example in examples]
+    return np.array(assign_folds(texts, _FOLDS))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,21 +89,98 @@ class CueTable:
 
     matrix: sparse.csr_matrix
     names: list[str]
-    transform: Callable[[Sequence[TextExample]], sparse.csr_matrix]
 
     @classmethod
-    def of(cls, cues: Cues, train: Labelled) -> "CueTable":
-        most = _MOST_WEIGHTS // len(train.labels)
-        vectorizer = CountVectorizer(analyzer=cues, binary=True, min_df=2, max_features=most)
-        try:
-            matrix = vectorizer.fit_transform(train.examples)
-        except ValueError:  # No cue occurs twice.
-            return cls(sparse.csr_matrix((len(train.examples), 0)), [], _no_cues)
-        return cls(matrix, vectorizer.get_feature_names_out().tolist(), vectorizer.transform)
+    def of(cls, features: Iterable[Iterable[str]], train: Labelled) -> "CueTable":
+        """The table of the commonest of each training row's features."""
+        binarizer = MultiLabelBinarizer(sparse_output=True)
+        matrix = sparse.csr_matrix(binarizer.fit_transform(features))
+        counts = matrix.getnnz(axis=0)
+        commonest = np.argsort(-counts, kind="stable")[: _MOST_WEIGHTS // len(train.labels)]
+        kept = np.sort(commonest[counts[commonest] > 1])
+        return cls(matrix[:, kept].sorted_indices(), binarizer.classes_[kept].tolist())
+
+    @classmethod
+    def of_shortcut(cls, shortcut: Shortcut, train: Labelled) -> "CueTable":
+        return cls.of(_features(shortcut, train.examples, train), train)
+
+    @classmethod
+    def of_words(cls, train: Labelled) -> "CueTable":
+        rows = (segments.words(" ".join(example.texts)) for example in train.examples)
+        return cls.of(([word for word in words if word[0].isalnum()] for words in rows), train)
+
+    def transform(
+        self, shortcut: Shortcut, examples: Sequence[Any], train: Labelled
+    ) -> sparse.csr_matrix:
+        """Which of these cues other rows have."""
+        if not (self.names and examples):
+            return sparse.csr_matrix((len(examples), len(self.names)))
+        vectorizer = CountVectorizer(analyzer=list, binary=True, vocabulary=self.names)
+        return vectorizer.transform(_features(shortcut, examples, train))
+
+    def split_names(self, sources: Sequence[str]) -> list[tuple[str, str]]:
+        """Each cue's text or column, and the rest of its name. Either may hold a colon."""
+        longest_first = sorted(sources, key=len, reverse=True)
+
+        def split(cue: str) -> tuple[str, str]:
+            source = next((name for name in longest_first if cue.startswith(f"{name}: ")), "")
+            return source, cue.removeprefix(f"{source}: ")
+
+        return list(map(split, self.names))
 
 
-def _no_cues(examples: Sequence[TextExample]) -> sparse.csr_matrix:
-    return sparse.csr_matrix((len(examples), 0))
+def _features(shortcut: Shortcut, rows: Sequence[Any], train: Labelled) -> Iterable[list[str]]:
+    for features in shortcut.features_of(rows, train.examples):
+        # A string would be read as its letters.
+        if isinstance(features, str) or not isinstance(features, Iterable):
+            raise UserError(
+                f"The shortcut {shortcut.spec} gave {features!r:.80} as a row's features. Return "
+                "a list of strings."
+            )
+        yield list(map(str, features))
+
+
+@dataclasses.dataclass(frozen=True)
+class CueBias:
+    """A shortcut's calibrated bias, which for a training row comes from the other folds.
+
+    An example gets `[classes]` log-probabilities with the prior divided out. With several labels it
+    gets `[labels, 2]`, for each label applying and not.
+    """
+
+    shortcut: Shortcut
+
+    def fit_predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
+        shortcut = self.shortcut
+        if not corpus.labels:
+            raise UserError(f"The shortcut {shortcut.spec} has no bias for questions. Define bias.")
+        problems = Labelled.problems(corpus.train, corpus.labels)
+        table = CueTable.of_shortcut(shortcut, problems[0])
+        if not table.names and shortcut.must_occur:
+            raise UserError(
+                f"The shortcut {shortcut.spec} is in fewer than two training rows. Check its "
+                "spelling. A regex minds case, unless it starts with (?i)."
+            )
+        others = {
+            name: table.transform(shortcut, split.examples, problems[0])
+            for name, split in corpus.splits.items()
+            if name != "train"
+        }
+
+        def fit(train: Labelled) -> dict[str, np.ndarray]:
+            return {"train": out_of_fold(table.matrix, train)} | {
+                name: evidence(table.matrix, train.classes, matrix, len(train.labels))
+                for name, matrix in others.items()
+            }
+
+        return calibrated(corpus, problems, fit)
+
+    def cache_key(self, corpus: Corpus) -> object:
+        shortcut = self.shortcut
+        if set(shortcut.files) - set(shortcut.code_files) and shortcut.code_files:
+            return None  # What a user's kind reads from its other files is not known.
+        code = code_digest(*map(expanded, shortcut.code_files))
+        return [shortcut.spec, shortcut.phrases, shortcut.fields, code]
 
 
 def out_of_fold(
@@ -105,8 +219,9 @@ def _fit(seen: sparse.csr_matrix, classes: np.ndarray) -> LogisticRegression | S
     penalty = max(seen.nnz / (2 * rows), 1)  # Many cues in a row need more shrinkage than one.
     if cues > _MOST_CUES_FOR_LBFGS:
         passes = max(5, 50_000 // rows)
-        options = {"max_iter": passes, "tol": None, "random_state": 0}
-        model = SGDClassifier("log_loss", alpha=penalty / rows, **options)
+        model = SGDClassifier(
+            "log_loss", alpha=penalty / rows, max_iter=passes, tol=None, random_state=0
+        )
     else:
         model = logistic_regression(penalty, max_iter=60)
     # These products are too small to share out, and idle threads would spin.
@@ -128,11 +243,36 @@ def calibration(held_out: np.ndarray, train: Labelled) -> float:
     return optimize.minimize_scalar(loss, bounds=(0, 3), options={"xatol": 1e-3}).x
 
 
-def calibrated(evidence: dict[str, np.ndarray], train: Labelled) -> dict[str, np.ndarray]:
-    """Each split's log-probabilities. The evidence for `train` must be out of fold."""
-    factor = calibration(evidence["train"], train)
-    return {name: special.log_softmax(factor * own, axis=1) for name, own in evidence.items()}
+def calibrated(
+    corpus: Corpus,
+    problems: Sequence[Labelled],
+    fit: Callable[[Labelled], Mapping[str, np.ndarray]],
+) -> dict[str, np.ndarray]:
+    """Each split's log-probabilities, from the evidence that `fit` gives for each problem.
+
+    The evidence for `train` must be out of fold. A label that is too rare to fit gets none.
+    """
+    tables = {
+        name: np.zeros((len(split.examples), len(problems), len(problems[0].labels)))
+        for name, split in corpus.splits.items()
+    }
+    for number, train in enumerate(problems):
+        if not train.is_too_rare:
+            found = fit(train)
+            factor = calibration(found["train"], train)
+            for name, table in tables.items():
+                table[:, number] = factor * found[name]
+    if problems[0].name is None:
+        tables = {name: table[:, 0] for name, table in tables.items()}
+    return {name: special.log_softmax(table, axis=-1) for name, table in tables.items()}
 
 
 def _log_shares(classes: np.ndarray, count: int) -> np.ndarray:
     return np.log(np.maximum(np.bincount(classes, minlength=count), 0.5) / max(len(classes), 1))
+
+
+def logistic_regression(penalty: float, **options: Any) -> LogisticRegression:
+    """A model with this weight on its L2 term: `alpha` since scikit-learn 1.10, or else `1 / C`."""
+    model = LogisticRegression(**options)
+    strength = {"alpha": penalty} if "alpha" in model.get_params() else {"C": 1 / penalty}
+    return model.set_params(**strength)

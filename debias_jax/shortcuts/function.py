@@ -12,4 +12,4 @@ class FunctionBias:
     fit_predict: Callable[[Corpus], Any]
 
     def cache_key(self, corpus: Corpus) -> None:
-        """What a function depends on is unknown, so it is never cached."""
+        """No key, since what a function depends on is unknown."""

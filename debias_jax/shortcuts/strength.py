@@ -4,28 +4,30 @@ import logging
 
 import numpy as np
 
-from debias_jax.losses.distributions import BIAS_FLOOR
-
 _log = logging.getLogger(__name__)
 
 _NEAR_CHANCE, _NEAR_PERFECT = 0.03, 0.98
 _LEAST_LOG_ODDS, _LEAST_ROWS, _LEAST_LIFT = 0.5, 50, 1.4
+_IMPOSSIBLE = -100.0
 
 
 def warn_of_extremes(spec: str, log_probs: np.ndarray, classes: np.ndarray) -> None:
+    """Logs a warning for `[rows, classes]` log-probabilities that are near chance or perfect."""
     right = log_probs.argmax(axis=1) == classes
     balanced = balanced_share(right, classes)
     if is_near_chance(balanced, classes) and not _tells_on_some(log_probs, classes):
         _log.warning(
             "The shortcut %s is near chance: it gets %.1f%% right, averaged over the classes. "
             "Debiasing against it will change little. `audit` looks for stronger ones.",
-            *(spec, 100 * balanced),
+            spec,
+            100 * balanced,
         )
     elif right.mean() > _NEAR_PERFECT:
         _log.warning(
             "The shortcut %s is near perfect: it gets %.1f%% right. That leaves the model almost "
             "no rows to learn from. Add rows on which the shortcut fails.",
-            *(spec, 100 * right.mean()),
+            spec,
+            100 * right.mean(),
         )
 
 
@@ -39,8 +41,8 @@ def is_near_chance(balanced: float, classes: np.ndarray) -> bool:
 
 
 def _tells_on_some(log_probs: np.ndarray, classes: np.ndarray) -> bool:
-    """A cue that few rows have barely moves the accuracy, however much it says about them."""
-    evidence = np.maximum(log_probs, BIAS_FLOOR)
+    """Whether a rare cue says much about its own rows, which barely moves the accuracy."""
+    evidence = np.nan_to_num(log_probs, neginf=_IMPOSSIBLE)
     evidence = evidence - np.median(evidence, axis=0)
     cued = np.ptp(evidence, axis=1) > _LEAST_LOG_ODDS
     favoured = evidence[cued].argmax(axis=1)

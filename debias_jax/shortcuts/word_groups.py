@@ -36,7 +36,7 @@ class GroupBias:
         return {name: model.predict(split.examples) for name, split in corpus.splits.items()}
 
     def cache_key(self, corpus: Corpus) -> None:
-        """It is quick to fit."""
+        """No key, since it is quick to fit."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,8 +89,8 @@ def _shares(sizes: np.ndarray) -> np.ndarray:
 
 def _log_probs(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """`[examples, 1 + groups, 2]`: the log-probability of any one word of each group."""
-    own = np.broadcast_to(scores, (len(sizes), *scores.shape))
-    logits = np.concatenate([(_shares(sizes) @ scores)[:, None], own], axis=1)
+    in_group = np.broadcast_to(scores, (len(sizes), *scores.shape))
+    logits = np.concatenate([(_shares(sizes) @ scores)[:, None], in_group], axis=1)
     return logits - scipy.special.logsumexp(logits, 1, sizes[..., None], keepdims=True)
 
 

@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
-from debias_jax.auditing import question_edits
-from debias_jax.auditing.stress import sample
 from debias_jax.data.examples import QAExample, Split
 from debias_jax.progress import silenced
 from debias_jax.runs import splits
@@ -18,6 +16,8 @@ from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.trained import TrainedModel
 from debias_jax.settings import Settings
+from debias_jax.shortcuts import questions
+from debias_jax.shortcuts.stress import sample
 from debias_jax.storage.files import digest_rows
 from debias_jax.sweeps.compare import SeedGroup
 from debias_jax.tasks.spans import SpanTask
@@ -45,7 +45,7 @@ def stress_questions(settings: Settings, data_dir: Path | None) -> list[QAExampl
     with silenced():
         held = splits.read_corpus(settings, recipe, data_dir).splits[settings.holdout_name].examples
     rows = [held[row] for row in sample(range(len(held)), _MOST_QUESTIONS)]
-    made = (question_edits.stress_set(spec, rows) for spec, _ in recipe.biases)
+    made = (questions.stress_set(spec, rows) for spec, _ in recipe.biases)
     edited = dict.fromkeys(versions.edited for own in made if own for versions in own.rows)
     return [cast(QAExample, row)._replace(id=str(number)) for number, row in enumerate(edited)]
 

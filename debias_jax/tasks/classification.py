@@ -34,7 +34,7 @@ class ClassificationTask(Task):
         "coattention": "debias_jax.architectures.recurrent:CoAttentionArchitecture",
     }
     biases: ClassVar[Addresses] = {
-        "first_token": "debias_jax.shortcuts.first_token:FirstTokenBias",
+        "first_token": "debias_jax.shortcuts.frequencies:FirstTokenBias",
         "overlap": "debias_jax.shortcuts.overlap:OverlapBias",
     }
     methods: ClassVar[Addresses] = {

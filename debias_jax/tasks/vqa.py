@@ -35,7 +35,7 @@ class VQATask(Task):
 
     models: ClassVar[Addresses] = {"updown": "debias_jax.architectures.updown:UpDownArchitecture"}
     biases: ClassVar[Addresses] = {
-        "question_type": "debias_jax.shortcuts.question_type:QuestionTypeBias"
+        "question_type": "debias_jax.shortcuts.frequencies:QuestionTypeBias"
     }
     methods: ClassVar[Addresses] = PER_ANSWER_METHODS
 

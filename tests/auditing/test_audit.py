@@ -15,6 +15,10 @@ from tests.shop_reviews import SHOPS, reviews
 COLUMNS = {"text": "review", "label": "mood"}
 
 
+def phrases(spec):
+    return specs.parse(spec, specs.FOR_CLASSES, ()).phrases
+
+
 @pytest.mark.parametrize(("column", "spec"), [(True, "column:shop"), (False, "tokens:")])
 def test_audit_ranks_a_planted_shortcut_first(tmp_path, column, spec):
     train = reviews(tmp_path / "train.xlsx", "train", 0.85, column=column, count=1_000)
@@ -109,7 +113,7 @@ def audit_command(cli, tmp_path, monkeypatch):
 def test_only_the_cues_that_break_are_recommended(audit_command, tmp_path):
     command = shlex.split(audit_command("--test=later.csv")[1].partition("debias-jax ")[2])
     (spec,) = parse(command).keywords["shortcut"]
-    assert set(specs.phrases(spec)) == {"zorp", "quib"}
+    assert set(phrases(spec)) == {"zorp", "quib"}
     found = json.loads((tmp_path / "audit/audit.json").read_text())["shortcuts"]
     verdicts = {cue["token"]: cue["test"]["verdict"] for s in found for cue in s["tokens"]}
     assert verdicts.items() >= {("superb", "holds"), ("awful", "holds"), ("zorp", "breaks")}
@@ -150,7 +154,6 @@ def test_a_users_own_shortcuts_are_always_reported(audit_command, tmp_path):
         ("--shortcut=weak", "Give it to fit"),
         ("--shortcut=wordlist:none.txt", "none.txt"),
         ("--predictions=guess", "has no column guess"),
-        ("--run=.", "has no run.json"),
         ("--test=none.csv", "none.csv"),
     ],
 )
@@ -250,7 +253,7 @@ def test_a_shops_name_is_found_in_chinese(tmp_path):
 
     rows = [{"review": filler() + shops[mood] + filler(), "mood": mood} for mood in [*shops] * 50]
     first = debias_jax.audit(rows, **COLUMNS, workdir=tmp_path)["shortcuts"][0]
-    assert (set(specs.phrases(first["spec"])), first["accuracy"]) == ({"京东", "淘宝"}, 100)
+    assert (set(phrases(first["spec"])), first["accuracy"]) == ({"京东", "淘宝"}, 100)
 
 
 @pytest.mark.data
@@ -259,7 +262,7 @@ def test_the_words_of_a_bad_review_hold_in_revised_reviews(data_dir, tmp_path):
     audit = debias_jax.audit(train, text="text", label="label", test=test, workdir=tmp_path)
     verdicts = {cue["token"]: cue["test"]["verdict"] for cue in audit["shortcuts"][0]["tokens"]}
     assert [verdicts[word] for word in ("bad", "worst", "horror")] == ["holds", "holds", "breaks"]
-    assert {"bad", "worst"}.isdisjoint(specs.phrases(*audit["recommended"]))
+    assert {"bad", "worst"}.isdisjoint(phrases(*audit["recommended"]))
 
 
 @pytest.mark.data

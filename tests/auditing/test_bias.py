@@ -37,13 +37,13 @@ def reviews(**counts):
     ]
 
 
-def test_each_row_gets_the_labels_probability_given_its_cue(bias):
+def test_each_row_gets_the_labels_probability_with_the_prior_divided_out(bias):
     rows = reviews(good_a=450, bad_a=50, good_b=200, bad_b=300)
     written = bias(rows, "column:shop")[2]
     assert [row["review"] for row in written] == [row["review"] for row in rows]
     probs = np.exp([[row["log_prob_bad"], row["log_prob_good"]] for row in written])
     np.testing.assert_allclose(probs.sum(axis=1), 1)
-    np.testing.assert_allclose(probs[:, 1].reshape(2, -1).mean(axis=1), [0.9, 0.4], atol=0.02)
+    np.testing.assert_allclose(probs[:, 1].reshape(2, -1).mean(axis=1), [0.829, 0.264], atol=0.02)
 
 
 def test_a_row_is_never_predicted_from_its_own_label(bias):

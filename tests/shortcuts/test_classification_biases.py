@@ -5,7 +5,7 @@ from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.data.word_vectors import ListedVectors
 from debias_jax.settings import WordSettings
-from debias_jax.shortcuts.first_token import FirstTokenBias
+from debias_jax.shortcuts.frequencies import FirstTokenBias
 from debias_jax.shortcuts.overlap import OverlapBias, features
 
 VECTORS = ListedVectors(["cat", "kitten"], np.array([[2, 0], [0.6, 0.8]], np.float32))

@@ -6,7 +6,7 @@ from debias_jax.data.examples import QAExample
 from debias_jax.data.generated import generate
 from debias_jax.ragged import Ragged
 from debias_jax.shortcuts import tfidf
-from debias_jax.shortcuts.name_filter import NameFilter
+from debias_jax.shortcuts.tfidf import NameFilter
 
 TRAIN = generate("spans", "generated:facts:train").examples[:300]
 PASSAGE = (

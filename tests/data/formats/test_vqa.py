@@ -16,7 +16,7 @@ from debias_jax.data.loading import read_split, read_visual_questions
 from debias_jax.errors import UserError
 from debias_jax.metrics.vqa import score_answer
 from debias_jax.parts import Corpus, Split
-from debias_jax.shortcuts.question_type import QuestionTypeBias
+from debias_jax.shortcuts.frequencies import QuestionTypeBias
 
 SCENES = generate("vqa", "generated:scenes:all").examples
 

@@ -1,12 +1,11 @@
-import numpy as np
 import pytest
 
-from debias_jax.auditing.verdicts import association, judge
+from debias_jax.auditing.trials import judge, yules_q
 
 
 def estimate(both, cue_only, label_only, neither):
-    counts = [both, cue_only, label_only, neither]
-    return association(np.repeat([1, 1, 0, 0], counts), np.repeat([1, 0, 1, 0], counts))
+    rows = both + cue_only + label_only + neither
+    return yules_q(both, both + cue_only, both + label_only, rows)
 
 
 def test_the_association_is_yules_q_whatever_the_classes_sizes():

@@ -1,16 +1,41 @@
 import pytest
 
-from debias_jax.data.examples import TextExample
+from debias_jax.data.examples import TEXT_SEPARATOR, TextExample
 from debias_jax.errors import UserError
-from debias_jax.shortcuts import cues, matching
+from debias_jax.shortcuts import phrases, specs
 
 ROW = TextExample("1", ("The North cat sat.", "A cat didn’t sit #42"), "a", None, {"shop": "north"})
 FIELDS = ("first", "second")
 
 
+def parse(spec, fields=FIELDS):
+    return specs.parse(spec, specs.FOR_CLASSES, fields)
+
+
 def seen(spec, text):
-    row = TextExample("", (text,))
-    return [cue[3:] for cue in cues.for_spec(spec, ("t",), [row])(row)]
+    return [cue[3:] for cue in parse(spec, ("t",)).features(TextExample("", (text,)))]
+
+
+def of_cells(cells):
+    rows = [TextExample("", ("",), None, None, {"c": cell}) for cell in cells]
+    return [[cue[3:] for cue in row] for row in parse("column:c").features_of(rows, rows)]
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ("column:Shop", ["Shop: north"]),
+        ("first_token:second", ["second: a"]),
+        ("last_token", ["first: .", "second: 42"]),
+        ("negation", ["second: didn't"]),
+        ("length:FIRST", ["first: 5 tokens"]),
+        ("tokens:Cat sat,dog,at", ["first: cat sat"]),
+        (r"regex:#\d+", ["second: #42", "second: (a match)"]),
+        ("overlap", ["20% shared"]),
+    ],
+)
+def test_what_each_spec_sees(spec, expected):
+    assert list(parse(spec).features_of([ROW], [ROW] * 4)) == [expected]
 
 
 @pytest.mark.parametrize(
@@ -30,7 +55,7 @@ def seen(spec, text):
     ],
 )
 def test_where_each_specs_cue_is(spec, expected):
-    spans = cues.locator(spec, FIELDS)(ROW)
+    spans = parse(spec).locate(ROW)
     assert [(text, ROW.texts[text][start:end]) for text, start, end in spans] == expected
 
 
@@ -59,20 +84,33 @@ def test_a_word_list_has_a_phrase_on_each_line(tmp_path):
         seen(spec, "")
 
 
+def test_cues_are_marked_in_both_texts_and_only_up_to_the_limit():
+    texts = "Never mind.", "It is not so, and not else."
+    spans = parse("tokens:never,not").spans(TextExample("id", texts, "yes"), 14)
+    assert [TEXT_SEPARATOR.join(texts)[start:end] for start, end in spans] == ["Never", "not"]
+
+
 def test_missing_numbers_do_not_turn_binning_off():
-    cells = [*map(str, range(100)), "NA", "?", ""]
-    rows = [TextExample("", ("",), None, None, {"price": cell}) for cell in cells]
-    of_row = cues.for_spec("column:price", ("t",), rows)
-    assert of_row(rows[1])[0] == of_row(rows[2])[0] == "price: from 0"
-    assert [of_row(row) for row in rows[-3:]] == [["price: na"], ["price: ?"], ["price: (empty)"]]
+    cues = of_cells([*map(str, range(100)), "NA", "?", ""])
+    assert cues[1][0] == cues[2][0] == "from 0"
+    assert cues[-3:] == [["na"], ["?"], ["(empty)"]]
+
+
+@pytest.mark.parametrize("pattern", ["{},50", "${}.50", "{},50 €"])
+def test_a_price_is_a_number_however_it_is_written(pattern):
+    assert of_cells(map(pattern.format, range(100))) == of_cells(f"{n}.5" for n in range(100))
+
+
+def test_a_columns_values_are_spelt_as_labels_are():
+    assert of_cells(["Female", "female ", "3", "3.0"] * 2)[:4] == [["female"]] * 2 + [["3"]] * 2
+
+
+def test_a_pattern_too_large_to_compile_is_refused():
+    with pytest.raises(UserError, match="counts of repeats"):
+        parse("regex:((a{1000}){1000}){1000}")
 
 
 def test_a_pattern_that_never_ends_is_named(monkeypatch):
-    monkeypatch.setattr(matching, "_MOST_SECONDS", 0.01)
+    monkeypatch.setattr(phrases, "_MOST_SECONDS", 0.01)
     with pytest.raises(UserError, match=r"regex:\(a\|aa\)\+\$ ran past its time limit"):
         seen("regex:(a|aa)+$", "a" * 80 + "b")
-
-
-def test_a_cues_name_may_hold_colons():
-    assert cues.split_name("Q1: comment: : a", ["Q1", "Q1: comment"]) == ("Q1: comment", ": a")
-    assert cues.split_name("40% shared", ["Q1"]) == ("", "40% shared")

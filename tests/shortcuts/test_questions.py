@@ -1,7 +1,7 @@
 import pytest
 
 from debias_jax.data.examples import Answer, QAExample
-from debias_jax.shortcuts.distractors import distractors, prepend
+from debias_jax.shortcuts.questions import distractors, prepend
 
 
 def asked(question, answer):

@@ -15,17 +15,22 @@ _PAIR_PREFERENCE = 1.1
 
 
 class Cue(NamedTuple):
+    """A column of a table of cues, and what it says about the label."""
+
     column: int
     rows: int
     favours: int
     """The class that it makes most likely, relative to how common that is."""
-    share: float
-    """Of its rows, the percentage in that class."""
+    agreeing: int
+    """How many of its rows are in that class."""
 
 
-def class_counts(matrix: sparse.csr_matrix, classes: np.ndarray) -> np.ndarray:
+def class_counts(
+    matrix: sparse.csr_matrix, classes: np.ndarray, count: int | None = None
+) -> np.ndarray:
     """`[cues, classes]`: how many rows of each class have each cue."""
-    one_hot = sparse.csr_matrix((np.ones(len(classes)), (np.arange(len(classes)), classes)))
+    shape = len(classes), count or classes.max() + 1
+    one_hot = sparse.csr_matrix((np.ones(len(classes)), (np.arange(len(classes)), classes)), shape)
     return (matrix.T @ one_hot).toarray()
 
 
@@ -62,9 +67,9 @@ def telling_cues(
         if len(found) == most:
             break
         if not any(_repeats(names[column], names[cue.column]) for cue in found):
-            own = counts[column]
-            best = int(np.argmax(own - own.sum() * totals / totals.sum()))
-            found.append(Cue(column, int(own.sum()), best, 100 * own[best] / own.sum()))
+            by_class = counts[column]
+            best = int(np.argmax(by_class - by_class.sum() * totals / totals.sum()))
+            found.append(Cue(column, int(by_class.sum()), best, int(by_class[best])))
     return found
 
 
