@@ -1,6 +1,7 @@
 """The `sweep` command."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from debias_jax.cli import flags
@@ -8,7 +9,9 @@ from debias_jax.cli.terminal import show
 from debias_jax.errors import UserError
 
 if TYPE_CHECKING:
+    from debias_jax.reports.document import Report
     from debias_jax.settings import Settings
+    from debias_jax.sweeps.sweep import Sweep
 
 
 def _numbers(text: str) -> tuple[float, ...]:
@@ -60,6 +63,7 @@ def sweep(
     from debias_jax.config import load_settings
     from debias_jax.runs.workdirs import locate
     from debias_jax.sweeps import sweep as sweeps
+    from debias_jax.sweeps.plan import PAPER_METHODS, Plan
 
     if jobs > 1 and cluster.has_several_hosts:
         raise UserError(
@@ -72,15 +76,35 @@ def sweep(
         return load_settings(config, {**keys, **more})
 
     if not methods:
-        methods = (configure({}).method,) if "method" in overrides else sweeps.PAPER_METHODS
-    plan = sweeps.Plan(methods, seeds, variants, entropy_weights, tune, max_drop, plain_weights)
+        methods = (configure({}).method,) if "method" in overrides else PAPER_METHODS
+    plan = Plan(methods, seeds, variants, entropy_weights, tune, max_drop, plain_weights)
     with cluster.joined() as is_primary:
         if shard:
             failures = sweeps.sweep_shard(
-                configure, plan, workdir, data_dir, shard=shard, jobs=jobs
+                configure, plan, workdir, data_dir, shard=shard, processes=jobs
             )
             return 1 if failures else 0
-        done = sweeps.sweep(configure, plan, workdir, data_dir, jobs=jobs)
+        done = sweeps.sweep(configure, plan, workdir, data_dir, processes=jobs)
     if is_primary():
-        show(done.report, workdir)
+        show(_write_pages(done, max_drop, workdir), workdir)
     return 1 if done.failures else 0
+
+
+def _write_pages(done: "Sweep", max_drop: float | None, workdir: Path) -> "Report":
+    """Writes the page of each run that lacks one, and then the sweep's page and tables."""
+    from debias_jax.reports import trade_off
+    from debias_jax.reports.layouts import write_page
+    from debias_jax.reports.run_report import run_report
+    from debias_jax.reports.sweep_report import write_sweep_report
+    from debias_jax.sweeps import choose
+
+    for arm in done.arms:
+        for run in arm.runs.values():
+            if not (run.path / "report.html").exists():
+                write_page(run_report(run), run.path)
+    choice = []
+    if done.chosen:
+        candidates = choose.candidates(done.arms, done.stress)
+        chosen = next(candidate for candidate in candidates if candidate.arm is done.chosen)
+        choice.append(trade_off.choice(candidates, chosen, max_drop))
+    return write_sweep_report(workdir, done.arms, done.failures, choice, done.chosen)

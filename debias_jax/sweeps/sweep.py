@@ -1,130 +1,67 @@
-"""`sweep`: settings by seeds, with one table, and a choice among them that needs no test set."""
+"""Runs a sweep's jobs, records how they ended, and chooses among them without a test set."""
 
 import contextlib
 import dataclasses
 import functools
-import itertools
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from debias_jax.commands.train import train
 from debias_jax.data.loading import parsed_once
 from debias_jax.errors import UserError
-from debias_jax.reports import trade_off
-from debias_jax.reports.document import Report
-from debias_jax.reports.sweep_report import write_sweep_report
-from debias_jax.runs import hardware
+from debias_jax.progress import silenced
+from debias_jax.runs import hardware, splits
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run_folder import RunFolder, write_versioned
+from debias_jax.runs.train import train
 from debias_jax.settings import Settings
 from debias_jax.storage import folders
 from debias_jax.storage.locks import lock
 from debias_jax.sweeps import choose, workers
 from debias_jax.sweeps.compare import SeedGroup
 from debias_jax.sweeps.held_out_stress import score_under_stress
+from debias_jax.sweeps.plan import PAPER_METHODS, Configure, Job, Plan
 from debias_jax.sweeps.shares import divide_machine
 from debias_jax.training import hosts
 
+__all__ = ["PAPER_METHODS", "Configure", "Plan", "Sweep", "sweep", "sweep_shard"]
+
 _log = logging.getLogger(__name__)
 
-PAPER_METHODS = ("none", "reweight", "bias_product", "learned_mixin", "learned_mixin_h")
-_TUNED_WEIGHT_FACTORS = (0.25, 1, 4)
-_TUNING_HOLDOUT = 0.05
-
-Configure = Callable[[Mapping[str, object]], Settings]
-"""Resolves a config with more overrides, so that keys which follow others do follow them."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    methods: Sequence[str] = PAPER_METHODS
-    seeds: int = 1
-    variants: Sequence[str] = ()
-    entropy_weights: Sequence[float] = ()
-    tune: bool = False
-    max_drop: float | None = None
-    plain_weights: Sequence[float] = ()
-
-    def cells(self, configure: Configure) -> dict[str, list[Settings]]:
-        """Each arm's settings, seed by seed, under the path of its folder."""
-        if self.max_drop is not None and not self.tune:
-            raise UserError("--max_drop limits what --tune may choose. Add --tune.")
-        if self.tune and len(self.variants) > 1:
-            raise UserError("--tune chooses a method for one variant. Sweep each on its own.")
-        cells = {}
-        for variant, method in itertools.product(self.variants or [""], self.methods):
-            keys: dict[str, object] = {"method": method, "with_baseline": False}
-            keys |= {"variant": variant} if variant else {}
-            if configure(keys).method != configure({}).method:  # The options are for that one.
-                keys["options.method"] = {}
-            own = configure(keys)
-            if self.tune and not (own.bias or own.shortcuts or own.table.group):
-                raise UserError("--tune needs a shortcut to choose against. Give one.")
-            if self.tune and not own.train.holdout:
-                keys["train.holdout"] = _TUNING_HOLDOUT
-            for weight, plain in itertools.product(self._weights(own), self._plain_weights(own)):
-                name = "/".join(filter(None, [variant, method.rpartition(":")[2]]))
-                name += f"-{weight:g}" * (weight != own.entropy_weight)
-                name += f"-plain-{plain:g}" * (plain != own.plain_weight)
-                weighted = keys | {"entropy_weight": weight, "plain_weight": plain}
-                seeds = range(own.seed, own.seed + self.seeds)
-                cells[name] = [configure(weighted | {"seed": seed}) for seed in seeds]
-        if self.plain_weights and not any(_is_ensemble(own) for own, *_ in cells.values()):
-            raise UserError(
-                "--plain_weights is for an ensemble. Add bias_product or a learned mixin to "
-                "--methods."
-            )
-        return cells
-
-    def _weights(self, settings: Settings) -> Sequence[float]:
-        if settings.method != "learned_mixin_h":
-            return [settings.entropy_weight]
-        factors = _TUNED_WEIGHT_FACTORS if self.tune else [1]
-        return self.entropy_weights or [factor * settings.entropy_weight for factor in factors]
-
-    def _plain_weights(self, settings: Settings) -> Sequence[float]:
-        varies = self.plain_weights and _is_ensemble(settings)
-        return self.plain_weights if varies else [settings.plain_weight]
-
-
-def _is_ensemble(settings: Settings) -> bool:
-    return resolve(settings).method.is_ensemble
+_RUN_RECORDS = ("*/seed-*/run.json", "*/*/seed-*/run.json")
+"""Where a sweep's runs lie, without variants and with them."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
-    report: Report
+    """A sweep that has ended."""
+
     arms: list[SeedGroup]
     failures: dict[str, str]
-    chosen: SeedGroup | None
-
-
-@dataclasses.dataclass(frozen=True)
-class _Cell:
-    arm: str
-    settings: Settings
-    folder: RunFolder
+    """The cause of each failed job, by its name."""
+    chosen: SeedGroup | None = None
+    stress: str | None = None
+    """The name of the outcomes on the stress set by which `chosen` was chosen, if there is one."""
 
 
 def sweep(
-    configure: Configure, plan: Plan, workdir: Path, data_dir: Path | None, *, jobs: int = 1
+    configure: Configure, plan: Plan, workdir: Path, data_dir: Path | None, *, processes: int = 1
 ) -> Sweep:
-    """Runs what is not finished. A run that fails is reported, and the rest go on."""
-    cells = _lay_out(configure, plan, workdir)
+    """Trains what is not finished, and writes `sweep.json`. A failed job stops no other."""
+    jobs = plan.jobs(configure, workdir)
     if hosts.count() > 1:  # Agreeing on the lock is their first computation.
-        _start_devices(next(iter(cells.values())).settings)
+        _start_devices(jobs[0].settings)
     with contextlib.ExitStack() as stack:
         hosts.on_primary(lambda: stack.enter_context(lock(workdir)))
-        failures = _run(cells, data_dir, jobs)
-        if len(failures) == len(cells):
-            raise UserError(f"No run finished. The last cause: {[*failures.values()][-1]}")
-        finished: dict[str, list[RunFolder]] = {cell.arm: [] for cell in cells.values()}
-        for name, cell in cells.items():
-            if name not in failures:
-                finished[cell.arm].append(cell.folder)
-        arms = [SeedGroup.of(name, folders) for name, folders in finished.items() if folders]
-        return _conclude(arms, failures, plan, workdir, data_dir)
+        _check_folder(configure, plan, jobs, workdir, data_dir)
+        failures = _run(jobs, data_dir, processes)
+        if len(failures) == len(jobs):
+            raise UserError(f"No run finished. The last cause: {failures[jobs[-1].name]}")
+        done = Sweep(_finished_arms(jobs, failures), failures)
+        if plan.tune:
+            done = _with_choice(done, plan.max_drop, workdir, data_dir)
+        hosts.on_primary(lambda: _write_record(done, plan.max_drop, workdir))
+        return done
 
 
 def sweep_shard(
@@ -134,51 +71,60 @@ def sweep_shard(
     data_dir: Path | None,
     *,
     shard: tuple[int, int],
-    jobs: int = 1,
+    processes: int = 1,
 ) -> dict[str, str]:
-    """Shard `(i, n)` is every nth run from the ith. It returns failures, and has no table."""
+    """Trains shard `(i, n)`, which is every nth job from the ith, and returns its failures."""
     index, count = shard
-    cells = dict([*_lay_out(configure, plan, workdir).items()][index::count])
-    return _run(cells, data_dir, jobs) if cells else {}
+    jobs = plan.jobs(configure, workdir)
+    _check_folder(configure, plan, jobs, workdir, data_dir)
+    return _run(jobs[index::count], data_dir, processes) if index < len(jobs) else {}
 
 
-def _lay_out(configure: Configure, plan: Plan, workdir: Path) -> dict[str, _Cell]:
-    """Seed by seed, so that a sweep which is cut short has whole comparisons."""
-    arms = plan.cells(configure)
-    _claim(workdir, next(iter(arms.values()))[0])
-    for settings, *_ in arms.values():
-        resolve(settings)  # A wrong name is refused before anything trains.
-    return {
-        f"{arm}/seed-{own.seed}": _Cell(arm, own, RunFolder.in_sweep(workdir, arm, own.seed))
-        for row in zip(*arms.values(), strict=True)
-        for arm, own in zip(arms, row, strict=True)
-    }
+def _check_folder(
+    configure: Configure, plan: Plan, jobs: Sequence[Job], workdir: Path, data_dir: Path | None
+) -> None:
+    """Refuses a folder with runs of another config or of other data. A sweep may only grow."""
+    folders.SWEEP.claim(workdir)
+    planned = {job.folder: job.settings for job in jobs}
+    by_variant = {}
+    for record in sorted(path for pattern in _RUN_RECORDS for path in workdir.glob(pattern)):
+        run = RunFolder(record.parent)
+        stored = run.settings()
+        if stored.name != jobs[0].settings.name:
+            raise UserError(f"{workdir} holds a sweep of another config. Use another --workdir.")
+        settings = planned.get(run) or plan.settings_like(configure, stored)
+        run.check_settings(settings)
+        by_variant[settings.variant] = run, settings
+    for run, settings in by_variant.values():  # A variant's runs all read the same rows.
+        with silenced():
+            corpus = splits.read_corpus(settings, resolve(settings), data_dir, run.labels())
+        run.check_inputs({name: split.describe() for name, split in corpus.splits.items()})
 
 
-def _run(cells: dict[str, _Cell], data_dir: Path | None, jobs: int) -> dict[str, str]:
-    """Returns the cause of each failure."""
-    session = functools.partial(_session, next(iter(cells.values())), data_dir)
-    endings = (
-        workers.run_tasks(session, cells, divide_machine(jobs))
-        if jobs > 1
-        else _one_by_one(session, cells)
-    )
+def _run(jobs: Sequence[Job], data_dir: Path | None, processes: int) -> dict[str, str]:
+    """Trains the jobs, and returns the cause of each failure."""
+    session = functools.partial(_session, jobs[0], data_dir)
+    by_name = {job.name: job for job in jobs}
+    if processes > 1:
+        endings = workers.run_tasks(session, by_name, divide_machine(processes))
+    else:
+        endings = _one_by_one(session, by_name)
     causes = {}
     for done, (name, cause) in enumerate(endings, 1):
         if cause is None:
-            _log.info("%s has finished (%d of %d).", name, done, len(cells))
+            _log.info("%s has finished (%d of %d).", name, done, len(jobs))
         else:
             causes[name] = cause
-            _log.error("%s failed: %s", cells[name].folder.path, cause)
-    return {name: causes[name] for name in cells if name in causes}
+            _log.error("%s failed: %s", by_name[name].folder.path, cause)
+    return {name: causes[name] for name in by_name if name in causes}
 
 
 @contextlib.contextmanager
-def _session(first: _Cell, data_dir: Path | None) -> Iterator[Callable[[_Cell], object]]:
-    """What a process sets up once, for all the cells that it runs."""
+def _session(first: Job, data_dir: Path | None) -> Iterator[Callable[[Job], object]]:
+    """What a process sets up once, for all the jobs that it runs."""
     _start_devices(first.settings)
     with parsed_once(), hardware.keeping_programs(first.folder.path):
-        yield lambda cell: train(cell.settings, cell.folder.path, data_dir)
+        yield lambda job: train(job.settings, job.folder.path, data_dir)
 
 
 def _start_devices(settings: Settings) -> None:
@@ -186,51 +132,52 @@ def _start_devices(settings: Settings) -> None:
 
 
 def _one_by_one(
-    session: workers.Session, cells: dict[str, _Cell]
+    session: workers.Session, jobs: Mapping[str, Job]
 ) -> Iterator[tuple[str, str | None]]:
     with session() as run:
-        for name, cell in cells.items():
+        for name, job in jobs.items():
             try:
-                run(cell)
-            except Exception as error:  # Whatever went wrong, the other runs may still succeed.
-                if hosts.count() > 1:  # The others may be waiting for this one in a step.
+                run(job)
+            except Exception as error:  # Whatever went wrong, the other jobs may still succeed.
+                if hosts.count() > 1:  # The other hosts may be waiting for this one in a step.
                     raise
                 yield name, workers.cause_of(error)
             else:
                 yield name, None
 
 
-def _claim(workdir: Path, settings: Settings) -> None:
-    """A sweep may gain arms and seeds, but its table is never replaced by another's."""
-    finished = (folders.SWEEP.claim(workdir) or {}).get("finished", {})
-    for name, seeds in finished.items():
-        earlier = RunFolder.in_sweep(workdir, name, seeds[0])
-        if earlier.is_started and earlier.settings().name != settings.name:
-            raise UserError(f"{workdir} holds a sweep of another config. Use another --workdir.")
+def _finished_arms(jobs: Sequence[Job], failures: Mapping[str, str]) -> list[SeedGroup]:
+    finished: dict[str, list[RunFolder]] = {job.arm: [] for job in jobs}
+    for job in jobs:
+        if job.name not in failures:
+            finished[job.arm].append(job.folder)
+    return [SeedGroup.of(arm, runs) for arm, runs in finished.items() if runs]
 
 
-def _conclude(
-    arms: list[SeedGroup],
-    failures: dict[str, str],
-    plan: Plan,
-    workdir: Path,
-    data_dir: Path | None,
+def _with_choice(
+    done: Sweep, max_drop: float | None, workdir: Path, data_dir: Path | None
 ) -> Sweep:
-    chosen, choice, stress = None, [], None
-    if plan.tune:
-        if choose.may_use_stress(workdir, arms):
-            stress = score_under_stress(arms, data_dir)
-        candidates = choose.candidates(arms, stress)
-        best = choose.choose(candidates, plan.max_drop)
-        chosen, choice = best.arm, [trade_off.choice(candidates, best, plan.max_drop)]
-    reports = [Report("", [])]
+    """Chooses an arm. A choice that was made from the same runs and `max_drop` stands."""
+    record = folders.SWEEP.read(workdir)
+    if record and (record["finished"], record.get("max_drop")) == (_seeds(done.arms), max_drop):
+        for arm in done.arms:
+            if arm.name == record.get("chosen"):
+                return dataclasses.replace(done, chosen=arm, stress=record.get("stress"))
+    stress = score_under_stress(done.arms, data_dir)
+    best = choose.choose(choose.candidates(done.arms, stress), max_drop)
+    return dataclasses.replace(done, chosen=best.arm, stress=stress)
 
-    def write() -> None:
-        seeds = {arm.name: list(arm.runs) for arm in arms}
-        record = {"finished": seeds, "failed": failures, "chosen": chosen and chosen.name}
-        rule = {"max_drop": plan.max_drop, "stress": stress}
-        write_versioned(workdir / "sweep.json", record | rule)
-        reports.append(write_sweep_report(workdir, arms, failures, choice, chosen))
 
-    hosts.on_primary(write)
-    return Sweep(reports[-1], arms, failures, chosen)
+def _write_record(done: Sweep, max_drop: float | None, workdir: Path) -> None:
+    record = {
+        "finished": _seeds(done.arms),
+        "failed": done.failures,
+        "chosen": done.chosen.name if done.chosen else None,
+        "max_drop": max_drop,
+        "stress": done.stress,
+    }
+    write_versioned(workdir / "sweep.json", record)
+
+
+def _seeds(arms: Sequence[SeedGroup]) -> dict[str, list[int]]:
+    return {arm.name: list(arm.runs) for arm in arms}
