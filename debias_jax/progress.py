@@ -14,12 +14,12 @@ console = Console(stderr=True)
 _log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 30
-_SECONDS_BEFORE_A_SPEED = 2
+_SECONDS_OF_A_SPEED = 600
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """A user's text must not reach the terminal as a control sequence."""
+    """Text with no control characters, so that a user's cannot command the terminal."""
     return _UNPRINTABLE.sub(" ", text)
 
 
@@ -34,27 +34,25 @@ def progress_bar(
         TextColumn("{task.fields[status]}", markup=False),
         console=console,
         transient=True,
+        speed_estimate_period=_SECONDS_OF_A_SPEED,
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
-    task = bar.add_task(title, total=total, completed=start, status="starting")
+    bar.add_task(title, total=total, completed=start, status="starting")
+    (task,) = bar.tasks
     last_line = time.monotonic()
-    # The first update may have waited for a compiler, so the speed is that since then.
-    first: tuple[float, int] | None = None
 
     def update(done: int, remark: str) -> None:
-        nonlocal first, last_line
-        now = time.monotonic()
-        if first is None and done > start:
-            first = now, done
+        nonlocal last_line
+        bar.update(task.id, completed=done)
         parts = [f"{done:,}/{total:,}" if total else f"{done:,}"]
-        if first and done > first[1] and now - first[0] >= _SECONDS_BEFORE_A_SPEED:
-            speed = (done - first[1]) / (now - first[0])
+        if speed := task.speed:
             parts.append(f"{speed:,.2f} {unit}/s")
-            if total:
-                parts.append(f"{datetime.timedelta(seconds=round((total - done) / speed))} left")
+        if seconds := task.time_remaining:
+            parts.append(f"{datetime.timedelta(seconds=seconds)} left")
         status = "  ".join([*parts, remark]).rstrip()
-        bar.update(task, completed=done, status=status)
+        bar.update(task.id, status=status)
+        now = time.monotonic()
         if not console.is_terminal and now - last_line >= _SECONDS_BETWEEN_LINES:
             _log.info("%s  %s", title, status)
             last_line = now
@@ -78,7 +76,8 @@ def silenced(library: str = "debias_jax") -> Iterator[None]:
 @contextlib.contextmanager
 def collected_warnings() -> Iterator[list[str]]:
     """Yields a list that gains each warning, which is still shown as it would have been."""
-    logger, messages = logging.getLogger("debias_jax"), []
+    logger = logging.getLogger("debias_jax")
+    messages: list[str] = []
     has_listeners = logger.hasHandlers()
 
     class Collector(logging.Handler):

@@ -20,7 +20,7 @@ def natural_order(name: str) -> str:
 
 
 def valid_unicode(text: str) -> str:
-    """Half an emoji is valid JSON but not valid UTF-8. A "?" in its place keeps the offsets."""
+    """Text with "?" for each half of an emoji, which JSON allows and UTF-8 does not."""
     return text.encode(errors="replace").decode()
 
 

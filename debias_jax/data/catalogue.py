@@ -43,8 +43,9 @@ def _mnli(part: str, rows: int) -> Entry:
 
 
 def _mrqa(part: str, name: str, md5: str, rows: int, other: str = "") -> Entry:
-    """The two parts' files share a name, so one that lies loose in `mrqa` is taken for dev.
+    """One part of one of MRQA's sets.
 
+    The two parts' files share a name, so one that lies loose in `mrqa` is taken for dev.
     `other` is the path of a file in SQuAD's layout that is used if it is there.
     """
     url = f"https://s3.us-east-2.amazonaws.com/mrqa/release/v2/{part}/{name}.jsonl.gz"
@@ -53,10 +54,10 @@ def _mrqa(part: str, name: str, md5: str, rows: int, other: str = "") -> Entry:
     return Entry(Download(url, f"{name}.jsonl.gz", md5), folders, tuple(filter(None, names)), rows)
 
 
-def _robustqa(own: str, name: str, md5: str, rows: int) -> Entry:
-    """Vasko's small dev sets have no public address. Samples of MRQA's dev sets stand in."""
+def _robustqa(file: str, name: str, md5: str, rows: int) -> Entry:
+    """One of Vasko's dev sets. It has no public address, so a sample of MRQA's stands in."""
     entry = _mrqa("dev", name, md5, rows)
-    return entry._replace(names=(f"robustqa/oodomain_val/{own}.json", *entry.names), sampled=True)
+    return entry._replace(names=(f"robustqa/oodomain_val/{file}.json", *entry.names), sampled=True)
 
 
 def _triviaqa_cp(drive_id: str, name: str, *preferred: str) -> Entry:

@@ -115,14 +115,17 @@ def read_questions(request: Request) -> Split:
 
 
 def read_labelled_text(request: Request) -> Split:
-    source, columns, labelled = request.source, request.columns, request.labelled
+    """The `Reader` of texts to classify, with one class or several labels to a row."""
+    source = request.source
     if source.startswith("generated:"):
         return generated.generate("classification", source)
     if source.startswith("tfds:"):
         records = sources.tfds_records(source)
-        return labelled_text.from_records(records, source, columns, labelled=labelled)
+        return labelled_text.from_records(
+            records, source, request.columns, labelled=request.labelled, allow_missing_text=True
+        )
     file = request.locate(like=f"mnli:{request.name}")
-    split = labelled_text.read(file, columns, labelled=labelled)
+    split = labelled_text.read(file, request.columns, labelled=request.labelled)
     return dataclasses.replace(split, sha256=file.sha256())
 
 
@@ -133,7 +136,7 @@ def read_visual_questions(request: Request) -> Split:
         split = easy_vqa.read()
     else:
         split = vqa.read(request.locate(), labelled=request.labelled)
-    split.sha256 = split.sha256 or digest_rows(split.examples)  # Of the rows before their types.
+    split.sha256 = split.sha256 or digest_rows(split.examples)  # Before types are added.
     if request.labelled and not all(example.question_type for example in split.examples):
         with sources.locate("vqa:question_types", request.data_dir).open_text() as lines:
             split.examples = vqa.with_types(split.examples, [line.strip() for line in lines])

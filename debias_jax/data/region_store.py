@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from debias_jax.data import generated, sources
 from debias_jax.data.examples import VisualExample
@@ -55,31 +54,29 @@ class RegionStore:
 
 
 def load(source: str, data_dir: Path | None) -> RegionStore:
-    """`source` is a bottom-up TSV file, `easy_vqa:images` or `generated:regions`."""
+    """The features of `source`: a bottom-up TSV file, `easy_vqa:images` or `generated:regions`."""
     content: object = source
     if source in _MADE_HERE:
         images = _MADE_HERE[source]()
     else:
         file = sources.locate(source, data_dir, like="bottom_up:trainval")
-        content, images = file.stamp(), _tsv_images(file)
-    folder = cache.cache_dir() / "regions" / digest([_FORMAT_VERSION, content])[:32]
-    if not (folder / "index.json").is_file():
-        cache.require_writable(folder)
-        with FileLock(folder / "lock"):
-            if not (folder / "index.json").is_file():  # Another run may have just done it.
-                convert(images, folder, source)
-    index = DataFile(folder / "index.json").read_json()
-    features = np.memmap(folder / "features", "<f4", "r", shape=tuple(index["shape"]))
+        content = file.stamp()
+        images = _tsv_images(file)
+    build = functools.partial(convert, images, source=source)
+    with cache.data_set("regions", [_FORMAT_VERSION, content], build) as folder:
+        index = DataFile(folder / "index.json").read_json()
+        features = np.memmap(folder / "features", "<f4", "r", shape=tuple(index["shape"]))
     rows = {key: row for row, key in enumerate(index["images"])}
     return RegionStore(source, rows, features, index["sha256"])
 
 
 def convert(images: Images, folder: Path, source: str) -> None:
-    """Appends to what an interrupted conversion left. `index.json` is written last."""
+    """Writes the features and their index, after whatever an interrupted conversion left."""
     first = next(images, None)
     if first is None:
         raise UserError(f"{source}: it has no images. Check the file.")
-    shape, ids = first[1]().shape, []
+    shape = first[1]().shape
+    ids = []
     row_bytes = 4 * int(np.prod(shape))
     with (
         (folder / "features").open("ab") as stream,
@@ -105,7 +102,7 @@ def convert(images: Images, folder: Path, source: str) -> None:
 
 
 def _tsv_images(file: DataFile) -> Images:
-    """The columns are the image's id, width and height, the box count, the boxes and features."""
+    """The images in rows of an id, a width, a height, a count of boxes, the boxes and features."""
 
     def decode(number: int, line: bytes) -> np.ndarray:
         try:

@@ -13,6 +13,8 @@ from collections.abc import Iterable, Iterator
 
 import regex
 
+from debias_jax.errors import UserError
+
 _IN_DICTIONARY = r"\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}"
 UNSPACED = regex.compile(rf"[\p{{Han}}{_IN_DICTIONARY}]")
 """A character of a script that is written without spaces."""
@@ -27,7 +29,13 @@ def word_spans(text: str) -> Iterator[tuple[int, int]]:
     """The start and end of each word and each punctuation mark."""
     for match in _RUN_OR_UNIT.finditer(text):
         if match["run"]:
-            from icu4py.breakers import WordBreaker
+            try:
+                from icu4py.breakers import WordBreaker
+            except ModuleNotFoundError as error:
+                raise UserError(
+                    "Thai, Lao, Khmer, Burmese and Japanese text needs ICU's dictionaries. Run: "
+                    "pip install icu4py"
+                ) from error
 
             # ICU's own offsets count UTF-16 units.
             lengths = map(len, WordBreaker(match["run"], "und"))

@@ -17,7 +17,8 @@ import numpy as np
 
 from debias_jax.data.catalogue import CATALOGUE, Entry
 from debias_jax.errors import UserError, suggest
-from debias_jax.storage.cache import cache_dir, require_writable
+from debias_jax.storage import cache
+from debias_jax.storage.encoding import UTF_8
 from debias_jax.storage.files import (
     DataFile,
     copy_if_missing,
@@ -69,8 +70,7 @@ def fetch_missing(sources: Iterable[str], data_dir: Path | None) -> None:
     if missing := [entry for entry in _entries(sources) if _search(entry, roots) is None]:
         place = data_dir or "a folder that you pass as --data_dir"
         _refuse_gone(missing, place)
-        require_writable(_downloads_dir())
-        _download(missing, _downloads_dir(), place)
+        _download(missing, cache.required_folder("downloads"), place)
 
 
 def is_missing(source: str, data_dir: Path | None) -> bool:
@@ -80,7 +80,8 @@ def is_missing(source: str, data_dir: Path | None) -> bool:
 
 def gather(sources: Iterable[str], data_dir: Path | None, output: Path) -> list[Path]:
     """Copies or downloads catalogue files into `output`, as a data directory, and lists them."""
-    entries, roots = _entries(sources), [output, *_roots(data_dir)]
+    entries = _entries(sources)
+    roots = [output, *_roots(data_dir)]
     found = {entry: _search(entry, roots) for entry in entries}
     missing = [entry for entry in entries if found[entry] is None]
     _refuse_gone(missing, output)
@@ -89,6 +90,14 @@ def gather(sources: Iterable[str], data_dir: Path | None, output: Path) -> list[
     _download(missing, output, output)
     places = filter(None, (_search(entry, [output]) for entry in entries))
     return list(dict.fromkeys(place.path for place in places))
+
+
+def downloaded() -> list[Path]:
+    """The catalogue's files in the cache, whole or in part, that could be downloaded again."""
+    fetchable = (entry for entry in CATALOGUE.values() if not entry.is_gone)
+    paths = {_downloads_dir() / e.folders[0] / e.download.filename for e in fetchable}
+    paths |= {path.with_name(f".{path.name}.partial") for path in paths}
+    return sorted(path for path in paths if path.exists())
 
 
 def locate(
@@ -102,7 +111,7 @@ def locate(
         fetch_missing([source], data_dir)
         place = _search(CATALOGUE[source], _roots(data_dir))
         assert place is not None
-        return DataFile.at(place.path, prefer=CATALOGUE[source].names)
+        return DataFile.at(place.path, prefer=CATALOGUE[source].names, encoding=UTF_8)
     if source.partition(":")[0] in {name.partition(":")[0] for name in CATALOGUE} - {source}:
         raise UserError(f"{source} is not in the catalogue. {suggest(source, CATALOGUE)}")
     names = CATALOGUE[like].names if like in CATALOGUE else ()
@@ -116,7 +125,7 @@ def path_of(source: str) -> Path | None:
 
 
 def _downloads_dir() -> Path:
-    return cache_dir() / "downloads"
+    return cache.cache_dir() / "downloads"
 
 
 def _roots(data_dir: Path | None) -> list[Path]:
@@ -151,7 +160,7 @@ def _refuse_gone(entries: list[Entry], place: Path | str) -> None:
 
 
 def _download(entries: list[Entry], root: Path, place: Path | str) -> None:
-    from debias_jax.storage import downloads  # requests is slow to import.
+    from debias_jax.storage import downloads  # gdown is slow to import.
 
     for done, entry in enumerate(entries):
         url, filename, checksum = entry.download

@@ -16,7 +16,7 @@ from debias_jax.data.formats import triviaqa
 from debias_jax.errors import UserError
 from debias_jax.progress import progress_bar
 from debias_jax.storage import cache
-from debias_jax.storage.files import DataFile, digest
+from debias_jax.storage.files import DataFile
 
 MOST_TOKENS = 400
 TOKEN = re.compile(r"\w+|[^\w\s]")
@@ -67,19 +67,17 @@ def _folded(name: str) -> str:
 
 def unpacked(path: Path) -> Path:
     """The folder with `qa` and `evidence`. An archive is unpacked into the cache, once."""
+
+    def unpack(folder: Path) -> None:
+        try:
+            with tarfile.open(path) as archive:
+                archive.extractall(folder, filter="data")
+        except (tarfile.TarError, EOFError) as error:
+            raise UserError(f"{path}: it cannot be unpacked ({error}). Get it again.") from error
+
     if path.is_file():
-        folder = cache.cache_dir() / "triviaqa" / digest(DataFile(path).stamp())[:32]
-        if not (folder / "unpacked").exists():
-            cache.require_writable(folder)
-            try:
-                with tarfile.open(path) as archive:
-                    archive.extractall(folder, filter="data")
-            except (tarfile.TarError, EOFError) as error:
-                raise UserError(
-                    f"{path}: it cannot be unpacked ({error}). Get it again."
-                ) from error
-            (folder / "unpacked").touch()
-        path = folder
+        with cache.data_set("triviaqa", DataFile(path).stamp(), unpack) as folder:
+            return unpacked(folder)
     for root in (path, *sorted(path.glob("*/"))):
         if (root / "qa").is_dir() and (root / "evidence").is_dir():
             return root
@@ -130,14 +128,18 @@ def best_passage(options: Candidates, ranker: np.ndarray) -> dict[str, Any] | No
 
 
 def _candidates(documents: Documents, record: dict[str, Any]) -> Candidates:
-    """The features are TF-IDF, being first, the tokens before, and two counts of shared words."""
+    """A question's passages, by TF-IDF, being first, the tokens before, and shared words."""
     asked = {
         w for w in re.findall(r"\w+", record["Question"]) if w.lower() not in ENGLISH_STOP_WORDS
     }
-    lowered, names = {word.lower() for word in asked}, triviaqa.aliases(record)
-    passages, texts, rows = [], [], []
+    lowered = {word.lower() for word in asked}
+    names = triviaqa.aliases(record)
+    passages = []
+    texts = []
+    rows = []
     for file, document in documents.of(record):
-        text, before = _read(file), 0
+        text = _read(file)
+        before = 0
         for start, end in cut_passages(text):
             words = TOKEN.findall(text, start, end)
             exact = len(asked.intersection(words))

@@ -28,7 +28,8 @@ import platformdirs
 from debias_jax import __version__
 from debias_jax.errors import UserError
 from debias_jax.ragged import Ragged
-from debias_jax.storage.files import atomically, digest, expanded
+from debias_jax.storage.files import atomically, digest, expanded, explaining_write_errors
+from debias_jax.storage.locks import creation_lock
 
 Arrays = dict[str, np.ndarray]
 
@@ -56,6 +57,10 @@ class Entry(NamedTuple):
     last_used: float
     size: int
     path: Path
+
+    @property
+    def is_data_set(self) -> bool:
+        return self.path.relative_to(cache_dir()).parts[0] in DATA_SETS
 
 
 def cache_dir() -> Path:
@@ -126,7 +131,7 @@ def has_room(size: int) -> bool:
         _warn_of_unwritable(root, error.strerror)
         return False
     disk = shutil.disk_usage(root)
-    evictable = sorted(e for e in entries() if e.path.parent.name not in DATA_SETS)
+    evictable = sorted(e for e in entries() if not e.is_data_set)
     held = sum(e.size for e in evictable)
     room = min(bound() - held, disk.free - min(_SPARE_BYTES, disk.total // 10))
     if room < size <= room + sum(e.size for e in evictable if not _is_in_use(e.path)):
@@ -210,6 +215,29 @@ def cached(kind: str, content: object, compute: Callable[[], Arrays]) -> Arrays:
     arrays = compute()
     _keep(path, arrays)
     return arrays
+
+
+@contextlib.contextmanager
+def data_set(kind: str, content: object, build: Callable[[Path], None]) -> Iterator[Path]:
+    """Yields the folder that `build` has filled once. `build` may find unfinished work there."""
+    path = entry(kind, content)
+    finished = path / "finished"
+    if not os.path.exists(finished):  # noqa: PTH110  # A folder that is closed to us is no error.
+        if is_bypassed():
+            with tempfile.TemporaryDirectory() as temporary:
+                with explaining_write_errors(Path(temporary)):
+                    build(Path(temporary))
+                yield Path(temporary)
+            return
+        required_folder(kind)
+        path.mkdir(0o700, exist_ok=True)
+    with in_use(path):
+        if not finished.exists():
+            with explaining_write_errors(path), creation_lock(finished) as is_missing:
+                if is_missing:
+                    build(path)
+                    finished.touch(0o600)
+        yield path
 
 
 def cached_rows(
@@ -330,8 +358,15 @@ def _prepare(kind: Path) -> None:
         for path in (*kind.rglob("*"), kind):
             _close_to_others(path)
     mode = root.stat().st_mode
-    if mode & 0o077 and not mode & stat.S_ISVTX and set(root.iterdir()) <= set(_kinds()):
+    if mode & 0o077 and not mode & stat.S_ISVTX and all(map(_looks_cached, root.iterdir())):
         _close_to_others(root)
+
+
+def _looks_cached(path: Path) -> bool:
+    return path.is_dir() and (
+        path.name in DATA_SETS
+        or all(part.name == _TAG or _HASHED_NAME.search(part.name) for part in path.iterdir())
+    )
 
 
 def _close_to_others(path: Path) -> None:

@@ -48,8 +48,8 @@ class DataFile:
     path: Path
     member: str | None = None
     sheet: str | None = None
-    encoding: str | None = None
-    """Of its text, if it is not to be guessed."""
+    encoding: str | None = UTF_8
+    """The encoding of its text. None has it guessed, as `at` does for a user's file."""
 
     @classmethod
     def at(
@@ -82,7 +82,10 @@ class DataFile:
         if self.path.is_dir():
             raise UserError(f"{self}: this is a folder. Give the path of a file.")
         with contextlib.ExitStack() as stack:
-            stored: IO[bytes] = stack.enter_context(self.path.open("rb"))
+            try:
+                stored: IO[bytes] = stack.enter_context(self.path.open("rb"))
+            except PermissionError as error:
+                raise UserError(f"{self}: you may not read it. Check its permissions.") from error
             if self.member:
                 with _explaining_damage(self):
                     stored = stack.enter_context(zipfile.ZipFile(stored).open(self.member))
@@ -92,13 +95,14 @@ class DataFile:
 
     @contextlib.contextmanager
     def open_text(self, encoding: str | None = None, newline: str = "\n") -> Iterator[IO[str]]:
-        """By default, only a line feed ends a line."""
+        """The contents as text, in which by default only a line feed ends a line."""
         encoding = encoding or self._text_encoding
         with self.open_bytes() as stream:
             try:
                 yield io.TextIOWrapper(stream, encoding, newline=newline)
             except UnicodeError as error:
-                name, cause = "UTF-8" if encoding == UTF_8 else encoding, str(error)
+                name = "UTF-8" if encoding == UTF_8 else encoding
+                cause = str(error)
                 if isinstance(error, UnicodeDecodeError):
                     cause = f"near {error.object[max(error.start - 20, 0) : error.end + 20]!r}"
                 raise UserError(
@@ -131,7 +135,7 @@ class DataFile:
         return [str(self.path.resolve()), self.member, status.st_size, status.st_mtime_ns]
 
     def sha256(self) -> str:
-        """Of the uncompressed contents, so gzipping a file does not change it."""
+        """The hash of the uncompressed contents, so gzipping a file does not change it."""
         if self.sheet:
             return digest([DataFile(self.path).sha256(), self.sheet])
         if self.path.is_dir():
@@ -142,7 +146,7 @@ class DataFile:
 
 
 def expanded(location: str | Path) -> Path:
-    """With `~` as a shell reads it. `Path.expanduser` fails on a name such as `~draft.csv`."""
+    """A path with `~` read as a shell reads it. `Path.expanduser` fails on `~draft.csv`."""
     return Path(os.path.expanduser(location))  # noqa: PTH111
 
 
@@ -179,7 +183,7 @@ def _checked(stream: Any, file: DataFile) -> IO[bytes]:
 
 
 def _is_archive(path: Path) -> bool:
-    """A workbook is a zip archive too, but it is read as one file."""
+    """Whether it is a zip archive, other than a workbook, which is read as one file."""
     if path.suffix.lower() == ".zip":
         return path.is_file()
     with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as opened:
@@ -237,12 +241,6 @@ def digest(value: object) -> str:
 def hash_to_unit_interval(text: str) -> float:
     """A number in [0, 1) that looks random, and depends on the text alone."""
     return int(digest(text)[:12], 16) / 16**12
-
-
-def assign_folds(texts: Sequence[str], piles: int) -> list[int]:
-    """Each text's pile. The distinct texts are shuffled and dealt in turn, so none stays empty."""
-    places = {text: place for place, text in enumerate(sorted(set(texts), key=digest))}
-    return [places[text] % piles for text in texts]
 
 
 def digest_rows(rows: Sequence[object]) -> str:
@@ -351,9 +349,6 @@ def explaining_write_errors(path: Path) -> Iterator[None]:
         ) from error
 
 
-explaining_a_full_disk = explaining_write_errors
-
-
 def copy_if_missing(original: Path, path: Path) -> None:
     """Copies the contents, even of a link."""
     if not path.exists():
@@ -368,3 +363,8 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: object, *, indent: int | None = 2) -> None:
     write_text(path, json.dumps(value, indent=indent) + "\n")
+
+
+def assign_folds(texts: Sequence[str], piles: int) -> list[int]:
+    places = {text: place for place, text in enumerate(sorted(set(texts), key=digest))}
+    return [places[text] % piles for text in texts]

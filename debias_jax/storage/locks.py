@@ -20,12 +20,12 @@ _MISSED_RENEWALS = 3
 
 
 def lock(folder: Path) -> contextlib.AbstractContextManager[None]:
-    """Raises a `UserError` if the folder is busy. A lock dies with its process."""
+    """A block in which no other process may use the folder. A lock dies with its process."""
     return _lease(folder) if is_remote(folder) else _file_lock(folder)
 
 
 @contextlib.contextmanager
-def making(path: Path) -> Iterator[bool]:
+def creation_lock(path: Path) -> Iterator[bool]:
     """Waits for any other process that is making this file, and yields whether it is missing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     name = path.with_name(f".{path.name}.lock")
@@ -33,7 +33,7 @@ def making(path: Path) -> Iterator[bool]:
     try:
         held.acquire(blocking=False)
     except Timeout:
-        _log.info("Waiting for another process, which is fetching %s", path)
+        _log.info("Waiting for another process, which is making %s", path)
         held.acquire()
     try:
         yield not path.exists()
@@ -69,8 +69,9 @@ def _file_lock(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _lease(folder: Path) -> Iterator[None]:
-    """A bucket has no locks. The holder keeps rewriting an object, and a newcomer watches it."""
-    path, released = folder / ".lease", threading.Event()
+    """A bucket's lock: the holder keeps rewriting an object, and a newcomer watches it."""
+    path = folder / ".lease"
+    released = threading.Event()
     if path.exists():
         seen = path.read_text()
         time.sleep(_MISSED_RENEWALS * _RENEW_SECONDS)

@@ -72,13 +72,17 @@ def _read_part(file: DataFile) -> pa.Table:
 
 
 def _class_names(table: pa.Table, file: DataFile) -> dict[str, list[str]]:
-    """By column, from what `datasets` records beside a table or inside it."""
+    """Each column's class names, from what `datasets` records beside a table or inside it."""
     if (file.path / "dataset_info.json").is_file():
         info = DataFile(file.path / "dataset_info.json").read_json()
     else:
         info = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info")
     features = (info or {}).get("features") or {}
-    return {name: feature["names"] for name, feature in features.items() if "names" in feature}
+    described = {name: f for name, f in features.items() if isinstance(f, dict)}
+    items = {
+        name: f.get("feature", f) for name, f in described.items()
+    }  # A list describes its items.
+    return {name: item["names"] for name, item in items.items() if "names" in item}
 
 
 def _plain(column: pa.Array, name: str, file: DataFile) -> list[Any]:

@@ -6,7 +6,9 @@ import contextlib
 import itertools
 import json
 import logging
+import math
 import re
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -20,7 +22,8 @@ _log = logging.getLogger(__name__)
 HEADER_WITHIN = 50
 _BY_PLACE = re.compile(r"column_\d+")
 _NUMPY_ARRAY = re.compile(r"array\((\[.*?\])(?:,\s+dtype=[\w'<]+)?\)(?=, '|\}|$)", re.DOTALL)
-_NUMPY_STRINGS = re.compile(r"\['[^']*+'(?:\s++'[^']*+')++\]")
+_NUMPY_ITEM = re.compile(r"'[^']*+'|[\d.]++")
+_NUMPY_LIST = re.compile(rf"\[(?:\s*+(?:{_NUMPY_ITEM.pattern}))++\s*+\]")
 
 Record = dict[str, Any]
 Rows = Iterator[tuple[int, list[Any]]]
@@ -34,11 +37,17 @@ class NumberedClass(str):
 
     @classmethod
     def of(cls, cell: Any, names: Sequence[str]) -> Any:
+        if isinstance(cell, list):
+            return [cls.of(item, names) for item in cell]
         if not isinstance(cell, int) or cell >= len(names):
             return cell
         named = cls(names[cell] if cell >= 0 else cell)
         named.number = cell
         return named
+
+
+def is_missing(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))
 
 
 def is_blank(cells: Collection[Any]) -> bool:
@@ -52,9 +61,12 @@ def parse_nested(cell: Any) -> Any:
             return json.loads(cell)
         # NumPy prints no commas, and Python would join its strings into one.
         text = _NUMPY_ARRAY.sub(r"\1", cell)
-        if _NUMPY_STRINGS.fullmatch(text):
-            text = re.sub(r"'\s+'", "', '", text)
-        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if _NUMPY_LIST.fullmatch(text):
+            text = f"[{', '.join(_NUMPY_ITEM.findall(text))}]"
+        with (
+            contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+            warnings.catch_warnings(action="ignore"),
+        ):
             if isinstance(value := ast.literal_eval(text), list | dict):
                 return value
     return cell
@@ -127,7 +139,8 @@ def _take_header(rows: Rows, expected: Collection[str], file: DataFile) -> tuple
     if not found and any(_BY_PLACE.fullmatch(normalize_name(name)) for name in expected):
         _log.warning("%s is read with no header, so its first line is a row.", file)
         return [f"column_{n + 1}" for n in range(widest)], itertools.chain(head, rows)
-    (line, cells), below = head[place], head[place + 1 :]
+    line, cells = head[place]
+    below = head[place + 1 :]
     if place:
         _log.warning("%s: %d row(s) above the header on line %d skipped", file, place, line)
     header = ["" if name is None else str(name).strip() for name in cells]
@@ -138,6 +151,6 @@ def _take_header(rows: Rows, expected: Collection[str], file: DataFile) -> tuple
 
 
 def _have_row_names(rows: list[list[Any]], width: int) -> bool:
-    """R's `write.table` numbers the rows, in a first column that the header leaves out."""
+    """Whether a first column that the header leaves out numbers the rows, as R writes them."""
     firsts = {str(cells[0]) for cells in rows if len(cells) == width + 1 and cells[-1] != ""}
     return len(firsts) == len(rows) > 1 and all(map(str.isdecimal, firsts))

@@ -1,4 +1,8 @@
-"""CSV and TSV: which separator a file has, and what its quotes mean."""
+"""CSV and TSV: which separator a file has, and what its quotes mean.
+
+`csv.Sniffer` and `clevercsv` misjudge quotes where prose holds some of its own, which merges rows
+or changes their text. So a dialect is chosen by reading the whole file in it.
+"""
 
 import csv
 import dataclasses
@@ -35,7 +39,7 @@ class _BrokenQuotes(UserError):  # noqa: N818
 
 
 def read_rows(file: DataFile, expected: Collection[str]) -> cells.Rows:
-    """`expected` are column names, by which the separator is recognised."""
+    """A file's rows. `expected` are column names, by which the separator is recognised."""
     head = _head(file)
     fits = {separator: _fit(head, separator, expected) for separator in _SEPARATORS}
     is_tsv = bool({".tsv", ".tab"} & file.suffixes)
@@ -43,7 +47,8 @@ def read_rows(file: DataFile, expected: Collection[str]) -> cells.Rows:
     *_, width = fits[separator]
     limits.check_width(width, file)
     dialect = _dialect(file, separator, width)
-    merged, empty = [], []
+    merged = []
+    empty = []
     for number, row, lines in _records(file, dialect):
         if separator == "\t" and len(lines) > 1 and len(row) > 1 and _each_fits(lines, len(row)):
             merged.append(str(number))
@@ -57,13 +62,15 @@ def read_rows(file: DataFile, expected: Collection[str]) -> cells.Rows:
         _log.warning(
             "%s: quotes join lines that could each be a row (line %s). If they are rows, double "
             "those quotes, and put their cells in quotes.",
-            *(file, list_some(merged)),
+            file,
+            list_some(merged),
         )
 
 
 def _head(file: DataFile) -> list[str]:
     """The first lines, which are fewer if they are long."""
-    head, size = [], 0
+    head = []
+    size = 0
     for line in itertools.islice(_lines(file), 4 * cells.HEADER_WITHIN):
         head.append(line)
         if (size := size + len(line)) > limits.LONGEST_CELL:
@@ -85,7 +92,7 @@ def _fit(head: list[str], separator: str, expected: Collection[str]) -> tuple[in
 
 
 def _dialect(file: DataFile, separator: str, width: int) -> _Dialect:
-    """The first that the file is valid in. MNLI's sentences open quotes that they never close."""
+    """The first dialect that the file is valid in. MNLI opens quotes that it never closes."""
     plain = _Dialect(separator)
     for dialect in (plain, _Dialect(separator, backslashes=True)):
         if _is_valid(file, dialect, width):
@@ -134,7 +141,8 @@ def _each_fits(lines: list[str], width: int) -> bool:
 def _records(file: DataFile, dialect: _Dialect) -> Iterator[tuple[int, list[str], list[str]]]:
     """Each row's line number, its cells, and the lines that hold them."""
     taken: list[str] = []
-    number, size = 1, 0
+    number = 1
+    size = 0
 
     def lines() -> Iterator[str]:
         nonlocal size
@@ -154,7 +162,9 @@ def _records(file: DataFile, dialect: _Dialect) -> Iterator[tuple[int, list[str]
     try:
         for row in reader:
             yield number, row, taken
-            number, size, taken = reader.line_num + 1, 0, []
+            number = reader.line_num + 1
+            size = 0
+            taken = []
     except csv.Error as error:
         raise _BrokenQuotes(
             f"{file}, line {number}: broken CSV ({error}). Check that its quotes are closed "

@@ -9,6 +9,7 @@ import numpy as np
 from debias_jax.text import normalize_name
 
 _BLANKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-"}
+_BLANKS |= {"#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"}
 _CURRENCY = re.compile(
     r"[a-z]{0,2}\$|[¢£¥\u20a0-\u20c0฿元円]"
     r"|(?<![a-z])(?:usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|kr\.?|zł|kč)(?![a-z])"
@@ -32,7 +33,7 @@ def to_numbers(cells: Sequence[str]) -> np.ndarray | None:
     """A column's numbers, with NaN for its blanks, or None if it is no column of numbers.
 
     The whole column has one decimal mark. Where either would do, as in `1,234`, it is the point.
-    `40%` is 0.4, and `NA` or `null` is a blank.
+    `40%` is 0.4, and `NA`, `null` or a spreadsheet's error is a blank.
     """
     filled = {cell: text for cell in set(cells) if (text := normalize_name(cell)) not in _BLANKS}
     for notation in _NOTATIONS if filled else ():

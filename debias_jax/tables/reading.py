@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from debias_jax.errors import UserError
 from debias_jax.storage.files import DataFile
-from debias_jax.tables import cells, delimited, json_rows, workbooks
+from debias_jax.tables import cells, delimited, json_rows, workbooks, writing
 from debias_jax.tables.cells import Record
 
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ def read_records(
     if not is_workbook and _is_json(file):
         return json_rows.read_records(file, expected)
     rows = (workbooks if is_workbook else delimited).read_rows(file, expected)
-    return cells.under_header(rows, expected, file, keep_blank=as_stored, open_ended=is_workbook)
+    records = cells.under_header(rows, expected, file, keep_blank=as_stored, open_ended=is_workbook)
+    return records if is_workbook else map(_as_given_to_predict, records)
 
 
 def read_typed(file: DataFile) -> "pa.Table | None":
@@ -70,6 +71,13 @@ def read_typed(file: DataFile) -> "pa.Table | None":
     from debias_jax.tables import arrow_rows
 
     return arrow_rows.read_table(file)
+
+
+def _as_given_to_predict(record: Record) -> Record:
+    """A row without the apostrophes that `predict` added. Other files' apostrophes are text."""
+    if "prediction" not in record:
+        return record
+    return {writing.unguarded(name): writing.unguarded(cell) for name, cell in record.items()}
 
 
 def _start(file: DataFile) -> bytes:

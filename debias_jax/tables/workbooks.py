@@ -19,7 +19,8 @@ from debias_jax.text import list_some
 
 _log = logging.getLogger(__name__)
 
-LONGEST_CELL, MOST_ROWS = 32_767, 1_048_575
+LONGEST_CELL = 32_767
+MOST_ROWS = 1_048_575
 _DIGITS = 15
 _FIRST_DAY = datetime.date(1900, 3, 1)
 # Excel spells what XML cannot hold as _x000D_, and so must spell that spelling too.
@@ -49,9 +50,9 @@ def read_rows(file: DataFile, expected: Collection[str]) -> cells.Rows:
 
 
 def _check_cells(stored: io.BytesIO, file: DataFile) -> None:
-    """The XML parser would build a cell of any size before it could be measured.
+    """Refuses a huge cell, and reports the formulas that no spreadsheet has computed yet.
 
-    Nor would it tell an empty cell from a formula that no spreadsheet has computed yet.
+    The XML parser would build a cell of any size, and take such a formula for an empty cell.
     """
     uncomputed = []
     with zipfile.ZipFile(stored) as archive:
@@ -65,7 +66,9 @@ def _check_cells(stored: io.BytesIO, file: DataFile) -> None:
         _log.warning(
             "%s: %s formula(s) have no saved value, and are read as empty (%s). Open the workbook "
             "in a spreadsheet program, and save it.",
-            *(file, f"{len(uncomputed):,}", list_some(uncomputed)),
+            file,
+            f"{len(uncomputed):,}",
+            list_some(uncomputed),
         )
 
 
@@ -85,7 +88,7 @@ def _choose_sheet(book: Any, file: DataFile, expected: Collection[str]) -> Any:
 
 
 def _sheet_rows(sheet: Any) -> cells.Rows:
-    """Empty rows after the last filled one are only formatting."""
+    """A sheet's rows. Empty ones after the last filled one are only formatting."""
     from openpyxl.utils.escape import unescape
 
     sheet.reset_dimensions()  # Some programs record too small a size, which would cut rows off.
@@ -121,7 +124,7 @@ def escape(text: str) -> str:
 
 
 def write_rows(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    """Text is stored as text, so it never runs as a formula."""
+    """Writes a workbook in which text is stored as text, so that it never runs as a formula."""
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
 

@@ -59,7 +59,8 @@ def write_records(
             spreadsheet would run as a formula.
     """
     check_output(path, records)
-    suffix, added = path.suffix.lower(), added or {}
+    suffix = path.suffix.lower()
+    added = added or {}
     if suffix in (".json", ".jsonl"):
         objects = [
             _in_json(record | {name: cells[row] for name, cells in added.items()})
@@ -83,7 +84,7 @@ def write_records(
 def delimited(
     rows: Iterable[Sequence[Any]], separator: str = ",", *, verbatim: bool = False
 ) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """CSV or TSV, with an apostrophe before text that a spreadsheet would run as a formula."""
 
     def line(row: Sequence[Any]) -> str:
         # Only with its usual line ending does `csv` quote both of those characters.
@@ -95,9 +96,19 @@ def delimited(
     return "".join(map(line, rows))
 
 
+def unguarded(cell: Any) -> Any:
+    """The text that `delimited` was given for this cell."""
+    return cell.removeprefix("'") if _needs_guard(cell) else cell
+
+
 def _guarded(cell: Any) -> Any:
-    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
-    return f"'{cell}" if is_formula else cell
+    return f"'{cell}" if _needs_guard(cell) else cell
+
+
+def _needs_guard(cell: Any) -> bool:
+    # Text that looks guarded already is guarded again, or reading would take its apostrophe.
+    text = cell.lstrip("'") if isinstance(cell, str) else ""
+    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
 
 
 def _in_json(value: Any) -> Any:
@@ -126,6 +137,25 @@ def _in_workbook(value: Any) -> Any:
     return str(value) if isinstance(value, int) else _in_text(value)
 
 
+def fits_parquet(kind: "pa.DataType") -> bool:
+    """Whether Parquet can hold this type. It cannot hold an object with no keys, for one."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    try:
+        parquet.write_table(pa.schema({"trial": kind}).empty_table(), pa.MockOutputStream())
+    except (pa.ArrowException, OSError):
+        return False
+    return True
+
+
+def as_text(cells: Iterable[Any]) -> "pa.Array":
+    """A column of text, in which a list or an object is its JSON."""
+    import pyarrow as pa
+
+    return pa.array([None if c is None else str(c) for c in map(_in_text, cells)], pa.string())
+
+
 def _write_parquet(
     path: Path, columns: Mapping[str, Sequence[Any]], typed: "pa.Table | None"
 ) -> None:
@@ -137,12 +167,11 @@ def _write_parquet(
         for kind in (None, pa.uint64()):
             try:
                 array = pa.array(cells, kind)
-                parquet.write_table(pa.table({"trial": array[:0]}), pa.MockOutputStream())
-            except (pa.ArrowException, OSError, OverflowError, TypeError, UnicodeError):
+            except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
                 continue
-            if _in_json(array.to_pylist()) == _in_json(list(cells)):
+            if fits_parquet(array.type) and _in_json(array.to_pylist()) == _in_json(list(cells)):
                 return array
-        return pa.array([None if c is None else str(_in_text(c)) for c in cells], pa.string())
+        return as_text(cells)
 
     kept = typed.column_names if typed is not None else []
     new = {

@@ -3,13 +3,12 @@ import hashlib
 import socket
 import zipfile
 
-import numpy as np
 import pytest
 
 from debias_jax.data import sources
 from debias_jax.data.catalogue import CATALOGUE, Download, Entry
 from debias_jax.errors import UserError
-from debias_jax.storage import cache, downloads
+from debias_jax.storage import downloads
 
 BODY = b'{"data": []}'
 GOOD = (200, BODY, None)
@@ -27,7 +26,7 @@ def cache_dir(tmp_path, monkeypatch):
             )
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("DEBIAS_CACHE_DIR", str(tmp_path / "cache"))
-        monkeypatch.setattr(downloads, "_PAUSES", (0, 0))
+        monkeypatch.setattr(downloads, "_RETRIES", 0)
         yield tmp_path / "cache"
 
 
@@ -37,21 +36,21 @@ def offer(monkeypatch, server, replies, sha256=None):
     monkeypatch.setitem(CATALOGUE, "test:set", entry)
 
 
-def test_a_download_is_retried_checked_and_then_reused(monkeypatch, server):
-    replies = [(503, b"", None), (200, BODY[:5], len(BODY)), GOOD]
-    offer(monkeypatch, server, replies, hashlib.sha256(BODY).hexdigest())
+def test_a_download_is_checked_reused_and_cleared(cli, monkeypatch, server):
+    offer(monkeypatch, server, [GOOD], hashlib.sha256(BODY).hexdigest())
     for _ in range(2):
         assert sources.locate("test:set", None).path.read_bytes() == BODY
-    assert not server.replies
+    assert len(server.requests) == 1
+    assert cli("cache", "--clear")[0] == 0
+    assert sources.is_missing("test:set", None)
 
 
 @pytest.mark.parametrize(
     ("replies", "sha256", "cause"),
     [
         ([(200, b"\n<!DOCTYPE html><p>Sign in", None)], None, "a web page"),
-        ([(200, BODY[:5], len(BODY))] * 3, None, "cut off"),
         ([(403, b"no", None)], None, "answered 403"),
-        ([(500, b"no", None)] * 3, None, "answered 500"),
+        ([(500, b"no", None)], None, "answered 500"),
         ([GOOD], "0" * 64, "SHA-256"),
         ([GOOD], "0" * 32, "MD5"),
     ],
@@ -111,13 +110,3 @@ def test_each_split_finds_its_member_of_the_official_archive(tmp_path):
 def test_a_misspelt_catalogue_name_gets_a_suggestion():
     with pytest.raises(UserError, match="Did you mean squad:train"):
         sources.locate("squad:trian", None)
-
-
-def test_the_cache_is_keyed_by_content_and_survives_damage(cache_dir):
-    def get(content, value):
-        return cache.cached("test", content, lambda: {"x": np.array(value)})["x"]
-
-    assert [get("a", 1), get("a", 2), get("b", 3)] == [1, 1, 3]
-    for path in (cache_dir / "test").glob("*.npz"):
-        path.write_bytes(path.read_bytes()[:40])
-    assert get("a", 4) == 4

@@ -93,6 +93,25 @@ def test_predictions_that_do_not_fit_are_refused(cli, tmp_path, metric, content,
     assert message in error
 
 
+def test_unanswerable_questions_are_scored_by_squad_2s_rule(cli, write_squad, tmp_path):
+    answers = {"a": [("Ann", 0)], "b": [("Ann", 0), (".", 7)], "c": [], "d": [], "e": []}
+    gold = write_squad([(key, "Who?", "Ann ran.", found) for key, found in answers.items()])
+    (tmp_path / "answers").write_text('{"a": "Ann", "b": "", "c": "", "d": "Ann"}')
+    flags = "--metric=squad", f"--gold={gold}", f"--predictions={tmp_path}/answers"
+    scores = json.loads(cli("score", *flags)[1])
+    parts = {"": 40, "answerable_": 50, "unanswerable_": 100 / 3}
+    expected = {part + name: parts[part] for part in parts for name in ("exact_match", "f1")}
+    assert scores == pytest.approx(expected)
+
+
+@pytest.mark.data
+def test_squad_2s_figures_are_reproduced(cli, data_dir):
+    gold = f"--gold={data_dir}/squad/dev-v2.0.json.gz"
+    predictions = f"--predictions={data_dir}/predictions/squad-dev-v2.0-bert.json.gz"
+    scores = json.loads(cli("score", "--metric=squad", gold, predictions)[1])
+    assert (round(scores["exact_match"], 6), round(scores["f1"], 6)) == (78.741683, 81.775281)
+
+
 def test_scoring_starts_without_jax(write_squad, tmp_path):
     gold = write_squad([(key, "Who?", "Ann", [("Ann", 0)]) for key in "ab"])
     (tmp_path / "answers.json").write_text('{"a": "ann"}')

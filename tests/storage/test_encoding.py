@@ -1,5 +1,8 @@
+import sys
+
 import pytest
 
+from debias_jax.data import sources
 from debias_jax.errors import UserError
 from debias_jax.storage.files import DataFile
 
@@ -10,7 +13,7 @@ def text_of(path, content, encoding=None):
         return stream.read()
 
 
-@pytest.mark.parametrize("plain_rows", [0, 20_000])
+@pytest.mark.parametrize("plain_rows", [20, 20_000])
 @pytest.mark.parametrize(
     ("encoding", "review"),
     [
@@ -47,3 +50,10 @@ def test_a_named_encoding_overrules_the_guess(tmp_path):
     assert text_of(tmp_path / "file", "Größe".encode("cp850"), "cp850") == "Größe"
     with pytest.raises(UserError, match="not UTF-8"):
         text_of(tmp_path / "file", "Größe".encode("cp850"), "utf-8")
+
+
+def test_our_own_records_and_published_files_need_no_guess(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardet", None)
+    (tmp_path / "dev-v1.1.json").write_text('"Zoë"', "utf-8")
+    assert DataFile(tmp_path / "dev-v1.1.json").read_json() == "Zoë"
+    assert sources.locate("squad:dev", tmp_path).read_json() == "Zoë"

@@ -4,7 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from debias_jax.data.formats import labelled_text
+from debias_jax.data.formats import labelled_text, questions
 from debias_jax.data.formats.columns import Columns
 from debias_jax.errors import UserError
 from debias_jax.storage.files import DataFile
@@ -36,6 +36,33 @@ def test_every_kind_of_frame_gives_the_same_rows(make, tmp_path):
     assert read(make(COLUMNS), tmp_path) == [("fine", "good", None), ("poor", "bad", None)]
 
 
+@pytest.mark.parametrize("make", [dict, pd.DataFrame, lambda c: pd.DataFrame(c).to_dict("records")])
+@pytest.mark.parametrize(
+    ("cells", "read_as"),
+    [([{}, {}, {}], ["{}", "{}"]), ([1, "a", None], ["1", "a"]), ([["a"], 2, 3], ['["a"]', "2"])],
+)
+def test_a_column_that_parquet_cannot_hold_is_read_as_text(make, cells, read_as, tmp_path):
+    rows = read(make(COLUMNS | {"notes": cells}), tmp_path)
+    assert [columns["notes"] for *_, columns in rows] == read_as
+
+
+@pytest.mark.parametrize("gap", [None, float("nan"), pd.NA])
+def test_a_frame_with_missing_text_cannot_be_predicted_on(gap):
+    frame = pd.DataFrame({"question": ["Who?", gap], "context": ["Ann", ""], "notes": [1, "a"]})
+    rows = frames.to_table(frame).to_pylist()
+    with pytest.raises(UserError, match="row 2: question is missing"):
+        labelled_text.from_records(rows, "The table", Columns(("question",)), labelled=False)
+    with pytest.raises(UserError, match="row 2: question is missing"):
+        questions.from_rows(rows, "The table", labelled=False)
+
+
+def test_a_data_set_keeps_the_names_in_its_lists_of_labels(tmp_path):
+    rows = datasets.Dataset.from_dict({"text": ["a", "b"], "label": [[1, 0], [1]]})
+    rows = rows.cast_column("label", datasets.List(datasets.ClassLabel(names=["rude", "angry"])))
+    split = labelled_text.read(DataFile(frames.store(rows, tmp_path)), Columns())
+    assert [example.labels for example in split.examples] == [("rude", "angry"), ("angry",)]
+
+
 def test_a_data_set_keeps_its_selection_and_its_class_names(tmp_path):
     rows = datasets.Dataset.from_dict({"text": ["a", "b", "c"], "label": [0, 1, 0]})
     rows = rows.cast_column("label", datasets.ClassLabel(names=["bad", "good"]))
@@ -53,7 +80,6 @@ def test_a_frames_name_depends_on_its_cells_alone(tmp_path):
     [
         3,
         ["fine", "poor"],
-        pd.DataFrame({"text": ["a", 1]}),
         datasets.DatasetDict(train=datasets.Dataset.from_dict(COLUMNS)),
         datasets.Dataset.from_dict(COLUMNS).to_iterable_dataset(),
     ],

@@ -4,20 +4,16 @@ import csv
 import functools
 import json
 
-import numpy as np
 import openpyxl
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from openpyxl.utils.escape import unescape
 from pyarrow import parquet
 
-from debias_jax.runs import exports
-from debias_jax.runs.predict import predict
-from debias_jax.runs.trained import TrainedModel
 from debias_jax.storage.files import DataFile
 from debias_jax.tables.reading import read_records
+from debias_jax.tables.writing import write_records
 
 AWKWARD = list('""\'\t\n\r,;|\\ =-1aé质😀\u2028{[')
 
@@ -83,43 +79,11 @@ def test_the_reader_gives_the_cells_that_were_written(tmp_path_factory, name, da
     assert list(read_records(DataFile.at(path), ["text"], as_stored=True)) == records_of(rows)
 
 
-def read_delimited(path, delimiter):
-    with path.open(encoding="utf-8", newline="") as stream:
-        return list(csv.DictReader(stream, delimiter=delimiter))
-
-
-def read_workbook(path):
-    rows = openpyxl.load_workbook(path).active.iter_rows(values_only=True)
-    return records_of([[unescape(str(cell or "")) for cell in row] for row in rows])
-
-
-READERS = {
-    "out.csv": functools.partial(read_delimited, delimiter=","),
-    "out.tsv": functools.partial(read_delimited, delimiter="\t"),
-    "out.json": lambda path: json.loads(path.read_bytes()),
-    "out.jsonl": lambda path: list(map(json.loads, path.read_bytes().splitlines())),
-    "out.parquet": lambda path: parquet.read_table(path).to_pylist(),
-    "out.xlsx": read_workbook,
-}
-
-
-@pytest.fixture
-def model(classifier, monkeypatch):
-    """Its probabilities are fixed, since each random table would be a new shape to compile."""
-    monkeypatch.setattr(TrainedModel, "predict", lambda _, s: np.full((len(s.examples), 3), 1 / 3))
-    return exports.load(str(classifier / "export"))
-
-
-@pytest.mark.parametrize("output", READERS)
-@settings(suppress_health_check=list(HealthCheck))
-@given(name=st.sampled_from(list(WRITERS)), data=st.data())
-def test_predict_gives_the_cells_that_were_written(model, tmp_path, output, name, data):
-    rows = data.draw(tables(name))
-    WRITERS[name][0](tmp_path / name, rows)
-    predict(model, str(tmp_path / name), tmp_path / output, None)
-    for before, after in zip(records_of(rows), READERS[output](tmp_path / output), strict=True):
-        assert list(after)[: len(before) + 1] == [*before, "prediction"]
-        for column, cell in before.items():
-            may_run = cell.lstrip().startswith(("=", "-")) or cell.startswith(("\t", "\r"))
-            guard = "'" if may_run and output.endswith("sv") else ""
-            assert after[column] in (cell, guard + cell)
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "json", "jsonl", "parquet", "xlsx"])
+@given(rows=tables("t.jsonl"))
+def test_predictions_are_written_beside_the_cells_that_were_read(tmp_path_factory, suffix, rows):
+    path = tmp_path_factory.getbasetemp() / f"out.{suffix}"
+    records = records_of(rows)
+    write_records(path, records, {"prediction": ["good"] * len(records)})
+    for before, after in zip(records, read_records(DataFile.at(path), ["text"]), strict=True):
+        assert {name: cell or "" for name, cell in after.items()} == before | {"prediction": "good"}

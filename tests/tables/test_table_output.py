@@ -26,6 +26,18 @@ def test_text_cannot_become_a_formula(tmp_path, text):
     assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["B2"].data_type == "s"
 
 
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv"])
+def test_the_users_text_is_read_back_from_what_we_write(tmp_path, name):
+    path = tmp_path / name
+    records = [{"@text": text, "n": "1"} for text in ("@ann hi", "'@ann hi'", "- a", "'tis", "-1")]
+    write_records(path, records, verbatim=True)
+    assert "\n@ann hi" in path.read_text()
+    assert list(read_records(DataFile(path))) == records
+    write_records(path, records, {"prediction": ["=a"] * 5})
+    assert "\n@ann hi" not in path.read_text()
+    assert list(read_records(DataFile(path))) == [row | {"prediction": "=a"} for row in records]
+
+
 def test_numbers_and_spaces_stay_as_they_were(tmp_path):
     cells = ["-1.5e-05", "-1,5", "+3", "-5%", "-", "00123", "  two spaces", "a\rb", "a\r\nb"]
     assert written(tmp_path / "out.csv", *cells) == cells

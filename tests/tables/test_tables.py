@@ -73,10 +73,7 @@ COLUMNS = dict(zip(HEADER, map(list, zip(*ROWS, strict=True)), strict=True))
 TITLED = [["Reviews, exported in May"], [], [" REVIEW ", "mood", "Shop "], *ROWS[:2], [], *ROWS[2:]]
 RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
 FILES = {
-    **{
-        e: saved([HEADER, *ROWS], e)
-        for e in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
-    },
+    **{e: saved([HEADER, *ROWS], e) for e in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le")},
     "semicolons": saved([HEADER, *ROWS], delimiter=";"),
     "crlf": saved([HEADER, *ROWS]).replace(b"\n", b"\r\n"),
     "tabs": saved([HEADER, *ROWS], delimiter="\t"),
@@ -113,6 +110,12 @@ def test_every_way_of_saving_gives_the_same_examples(tmp_path, name):
     assert read(tmp_path / "table") == EXPECTED
 
 
+def test_windows_text_reads_the_same_once_there_is_enough_to_guess_from(tmp_path):
+    plain = [["It came on time and it works", "good", "1"]] * 20
+    (tmp_path / "table").write_bytes(saved([HEADER, *ROWS, *plain], "cp1252"))
+    assert read(tmp_path / "table")[:4] == EXPECTED
+
+
 def test_json_keeps_its_line_ends_on_which_the_hold_out_depends(tmp_path):
     (tmp_path / "table").write_bytes(as_json([{"review": "a\r\nb", "mood": "good"}]))
     assert read(tmp_path / "table")[0][0] == ("a\r\nb",)
@@ -132,7 +135,7 @@ def test_rows_without_a_label_are_counted(tmp_path, caplog):
         (saved([HEADER, *([n, n] for n in range(1_001))]), "more than 1,000 different labels"),
         (saved([HEADER, ["x" * 1_000_001, "a"]]), "line 2.*under 1,000,000 characters"),
         (b"Review,Mood\nun, quoted,good\n", "line 2: 3 cells under 2"),
-        (saved([HEADER, *ROWS]) + "é,bad".encode("cp1252"), "not UTF-8, near.*--encoding"),
+        (saved([HEADER, *ROWS * 100]) + "é,bad".encode("cp1252"), "not UTF-8, near.*--encoding"),
         (workbook([HEADER, *ROWS], [HEADER, *ROWS]), "say which sheet"),
         (b"\xd0\xcf\x11\xe0", "Save it as plain .xlsx"),
         (workbook([HEADER, *ROWS])[:-30], "not a whole .xlsx"),
@@ -153,6 +156,11 @@ def test_what_is_ambiguous_or_too_large_names_its_cause(tmp_path, content, messa
     (tmp_path / "table").write_bytes(content)
     with pytest.raises(UserError, match=message):
         read(tmp_path / "table")
+
+
+def test_a_row_of_250_000_characters_is_within_the_limits(tmp_path):
+    (tmp_path / "table").write_bytes(saved([HEADER, ["word " * 50_000 + "end", "good", "[" * 999]]))
+    assert len(read(tmp_path / "table")[0][0][0]) == 250_003
 
 
 def test_json_lines_under_a_comment_are_not_taken_for_csv(tmp_path):

@@ -1,6 +1,7 @@
 """Which columns of a table hold its texts, its label and its id."""
 
 import itertools
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ _TEXT_COLUMNS = [*PAIR_COLUMNS, ("text",), ("sentence",)]
 _LABEL_COLUMNS = ("gold_label", "label")
 _ROWS_TO_SEARCH = 100_000
 _MOST_SHOWN = 30
+_LOOKS_LIKE_NO_CLASS = re.compile(r"[-\[]|0[.,]\d")
 
 
 class Columns(NamedTuple):
@@ -22,37 +24,55 @@ class Columns(NamedTuple):
 
     text: tuple[str, ...] = ()
     label: str | None = None
+    """One column, or several columns of flags with commas between their names."""
     id: str | None = None
     others: tuple[str, ...] | None = ()
-    """Kept beside each example where the table has them. None keeps all but the id."""
+    """The columns kept beside each example, if the table has them. None keeps all but the id."""
     encoding: str | None = None
-    """Of the file's text, if it is not to be guessed."""
+    """The encoding of the file's text, if it is not to be guessed."""
     classes: tuple[str, ...] = ()
-    """Labels such as -1, which could mean no label, but are classes of a run that has begun."""
+    """A trained model's classes that would otherwise not be read as classes, such as -1 or 0.5."""
     multi_label: bool = False
     """Whether even one column of flags or of single names is read as several labels are."""
 
     def keeping(self, labels: Iterable[str]) -> "Columns":
-        return self._replace(classes=tuple(label for label in labels if label.startswith("-")))
+        """These columns, for a model that has these classes."""
+        return self._replace(classes=tuple(filter(_LOOKS_LIKE_NO_CLASS.match, labels)))
 
     @property
     def expected(self) -> list[str]:
         """The names to look for in a header."""
-        return [*(self.text or itertools.chain(*_TEXT_COLUMNS)), *self.label_names]
+        labels = (self.label, *self.label.split(",")) if self.label else _LABEL_COLUMNS
+        return [*(self.text or itertools.chain(*_TEXT_COLUMNS)), *filter(str.strip, labels)]
 
-    @property
-    def label_names(self) -> tuple[str, ...]:
-        return (self.label,) if self.label else _LABEL_COLUMNS
+    def label_columns(self, header: Collection[str]) -> tuple[str, ...]:
+        """The label columns, as `label` spells them. `header` holds normalised names.
+
+        A comma parts two names, unless the header has a name with that comma in it.
+        """
+        if not self.label:
+            return tuple(name for name in _LABEL_COLUMNS if name in header)[:1]
+        parts = self.label.split(",")
+        names: dict[str, str] = {}
+        while parts:
+            ends = range(len(parts), 0, -1)
+            end = next((n for n in ends if normalize_name(",".join(parts[:n])) in header), 1)
+            if name := ",".join(parts[:end]).strip():
+                names.setdefault(normalize_name(name), name)
+            del parts[:end]
+        return tuple(names.values())
 
 
 def find(
     records: Iterable[Record], wanted: Columns, source: str, *, labelled: bool
 ) -> tuple[Columns, Collection[str], Iterator[Record]]:
-    """The wanted columns and all columns, by folded name, and the records again.
+    """The wanted columns and all columns, by normalised name, and the records again.
 
     A row of JSON may leave a key out, so rows are read until every column has been seen.
     """
-    records, head, names = iter(records), [], dict[str, None]()
+    records = iter(records)
+    head = []
+    names: dict[str, None] = {}
     failure = None
     for record in itertools.islice(records, _ROWS_TO_SEARCH):
         head.append(record)
@@ -78,7 +98,8 @@ def rejoin(parts: Sequence[str], header: Collection[str]) -> tuple[str, ...]:
     plain = tuple(filter(None, map(str.strip, parts)))
     if 0 < len(plain) <= 2 and set(map(normalize_name, plain)) <= set(map(normalize_name, header)):
         return plain
-    known, given = {pieces(name): name for name in header}, pieces(",".join(parts))
+    known = {pieces(name): name for name in header}
+    given = pieces(",".join(parts))
     cuts = [[given], *([given[:at], given[at:]] for at in range(1, len(given)))]
     whole = next((cut for cut in cuts if all(name in known for name in cut)), None)
     return tuple(known[name] for name in whole) if whole else plain
@@ -87,7 +108,8 @@ def rejoin(parts: Sequence[str], header: Collection[str]) -> tuple[str, ...]:
 def _match(names: list[str], wanted: Columns, source: str, labelled: bool) -> Columns:
     header = list(map(normalize_name, names))
     listed = f"Its columns are: {list_some(names, _MOST_SHOWN)}."
-    for name in filter(None, (*wanted.text, *([wanted.label, wanted.id] if labelled else []))):
+    labels = wanted.label_columns(header) if labelled else ()
+    for name in filter(None, (*wanted.text, *labels, wanted.id if labelled else None)):
         if normalize_name(name) not in header:
             raise UserError(
                 f"{source}: there is no column {name}. {_remedy(name, names, labelled)}"
@@ -103,19 +125,19 @@ def _match(names: list[str], wanted: Columns, source: str, labelled: bool) -> Co
             f"{source}: no text column. Give --text (in a config, table.text), or name them one "
             f"of: {choices}. {listed}"
         )
-    label = first(wanted.label_names) if labelled else None
-    if labelled and label is None:
+    labels = tuple(map(normalize_name, labels))
+    if labelled and not labels:
         raise UserError(
             f"{source}: no label column. Give --label (in a config, table.label), or name it "
             f"gold_label or label. {listed}"
         )
-    if label in text:
-        raise UserError(f"{source}: {label} cannot be both the label and a text. Choose another.")
-    if repeated := [name for name in (*text, label) if name and header.count(name) > 1]:
+    if both := [name for name in labels if name in text]:
+        raise UserError(f"{source}: {both[0]} cannot be both the label and a text. Choose another.")
+    if repeated := [name for name in (*text, *labels) if header.count(name) > 1]:
         raise UserError(f"{source}: two columns are named {repeated[0]}. Rename one.")
     others = None if wanted.others is None else tuple(map(normalize_name, wanted.others))
     row_id = first([wanted.id] if wanted.id else ID_COLUMNS)
-    return wanted._replace(text=text, label=label, id=row_id, others=others)
+    return wanted._replace(text=text, label=",".join(labels) or None, id=row_id, others=others)
 
 
 def _remedy(name: str, names: list[str], labelled: bool) -> str:
@@ -131,8 +153,9 @@ def _remedy(name: str, names: list[str], labelled: bool) -> str:
 
 
 def task_of(columns: Columns) -> str:
+    """The task that these columns imply."""
     if bool(columns.text) != bool(columns.label) or len(columns.text) > 2:
         raise UserError(
-            "Give --label one column, and --text one or two. For questions, give neither."
+            "Give --label, and --text with one or two columns. For questions, give neither."
         )
     return "classification" if columns.text else "spans"

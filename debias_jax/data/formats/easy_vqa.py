@@ -11,17 +11,19 @@ from debias_jax.data.examples import Split, VisualExample
 from debias_jax.errors import UserError
 from debias_jax.storage.files import DataFile
 
-QUESTIONS, IMAGES = "easy_vqa:questions", "easy_vqa:images"
+QUESTIONS = "easy_vqa:questions"
+IMAGES = "easy_vqa:images"
 _PARTS = ("train", "test")
 _THUMBNAIL = 8
 
 
 def read() -> Split[VisualExample]:
-    """Both of its parts, as one pool. Its one answer stands for all ten votes."""
+    """The questions of both parts, as one pool. The one answer stands for all ten votes."""
     split = Split[VisualExample](QUESTIONS)
     for part in _PARTS:
         for question, answer, image in DataFile(_folder() / part / "questions.json").read_json():
-            key, kind = str(len(split.examples)), "yes/no" if answer in ("yes", "no") else "other"
+            key = str(len(split.examples))
+            kind = "yes/no" if answer in ("yes", "no") else "other"
             split.examples.append(
                 VisualExample(key, question, f"{part}/{image}", (answer,) * 10, answer, None, kind)
             )
@@ -40,7 +42,8 @@ def region_features(path: Path) -> np.ndarray:
 
     with Image.open(path) as opened:
         image = opened.convert("RGB")
-    pixels, (width, height) = np.asarray(image, np.float32), image.size
+    pixels = np.asarray(image, np.float32)
+    width, height = image.size
     background = np.median(pixels, axis=(0, 1))
     ink = np.abs(pixels - background).max(axis=2) > 30
     x, y = width // 2, height // 2

@@ -1,17 +1,21 @@
-"""A table's labels: which spellings are one class, and which may be no class at all."""
+"""A table's labels: which spellings are one class, which are flags, and which are doubtful."""
 
 import collections
 import logging
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import numpy as np
 
 from debias_jax.data.examples import Split
 from debias_jax.errors import UserError
+from debias_jax.tables.numbers import to_numbers
 from debias_jax.text import list_some, natural_order, normalize_name
 
 _log = logging.getLogger(__name__)
 
 MOST_CLASSES = 1_000
+_FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _MANY_ROWS = _MANY_NUMBERS = 20
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|\.\d+)(?:e[+-]?\d+)?")
 _OFTEN_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-", "--", "tbd"}
@@ -20,7 +24,7 @@ _OFTEN_MISSING |= {".", "#num!", "#null!", "undefined", "unknown"}
 
 
 class Spellings:
-    """Labels that differ only in case or spaces are one class, under its commonest spelling."""
+    """The spellings of a file's labels. Those that differ only in case or spaces are one class."""
 
     def __init__(self, source: str) -> None:
         self._source = source
@@ -38,7 +42,7 @@ class Spellings:
         return key
 
     def names(self, split: Split, standard: Collection[str]) -> dict[str, str]:
-        """Each class's name by its key. What is doubtful about them goes in the remarks."""
+        """Each class's commonest spelling, by its key. What is doubtful goes in the remarks."""
         names = {}
         for key, rows in self._rows.items():
             usual = max(rows, key=lambda spelling: len(rows[spelling]))
@@ -46,7 +50,7 @@ class Spellings:
             for row_id in (row for spelling in rows if spelling != usual for row in rows[spelling]):
                 split.remark("label(s) merged that differ only in case or spaces", row_id)
             if doubt := _doubt(key, self._rows.keys()):
-                for row_id in (row for own in rows.values() for row in own):
+                for row_id in (row for ids in rows.values() for row in ids):
                     split.remark(f"row(s) kept as the class {usual}, {doubt}", row_id)
             elif len(rows) == len(rows[usual]) == 1 and len(split.examples) >= _MANY_ROWS:
                 split.remark(
@@ -56,20 +60,42 @@ class Spellings:
             _log.warning(
                 "%s: its %d labels look like amounts (%s), but each becomes a class, with no order "
                 "among them. Round them into a few classes first.",
-                *(self._source, len(names), list_some(list(names))),
+                self._source,
+                len(names),
+                list_some(list(names)),
             )
         return names
 
 
 def without_point(label: str) -> str:
-    """pandas writes the 1 of a column with gaps as `1.0`."""
+    """A whole number without its `.0`, which pandas adds in a column with gaps."""
     whole, point, zeros = label.partition(".")
     is_whole = point and whole.removeprefix("-").isdigit() and not zeros.strip("0")
     return whole if is_whole else label
 
 
+def to_shares(cells: Sequence[str]) -> np.ndarray | None:
+    """The share of raters who set each flag, or None if the cells are not flags or fractions.
+
+    A blank is NaN. So is -1, with which Jigsaw marks the rows that nobody rated.
+    """
+    # The added 0 makes even a blank column one of numbers.
+    numbers = to_numbers(["0", *(_FLAGS.get(cell.lower(), cell) for cell in cells)])
+    if numbers is None:
+        return None
+    shares = np.where(numbers == -1, np.nan, numbers)[1:]
+    return None if ((shares < 0) | (shares > 1)).any() else shares
+
+
+def to_fractions(cells: Sequence[str]) -> np.ndarray | None:
+    """`to_shares`, if the cells are plain numbers and some lie between 0 and 1. Otherwise None."""
+    filled = {cell.lower() for cell in set(cells)} - _OFTEN_MISSING - {""}
+    shares = to_shares(cells) if all(map(_NUMBER.fullmatch, filled)) else None
+    return shares if shares is not None and ((shares > 0) & (shares < 1)).any() else None
+
+
 def sort_labels(labels: Iterable[str], numbers: Mapping[str, int]) -> tuple[str, ...]:
-    """By the numbers that a file stores them as, and otherwise by name, with 2 before 10."""
+    """The labels by the numbers that a file stores them as, or else by name, with 2 before 10."""
 
     def place(label: str) -> tuple[object, ...]:
         name = normalize_name(label)
@@ -86,16 +112,15 @@ def _doubt(key: str, keys: Collection[str]) -> str | None:
         return "which often marks a missing label; if it does here, empty those cells"
     parts = [part.strip(" '\"") for part in re.split("[,;|#]", key.strip("[]"))]
     if len(parts) > 1 and not _NUMBER.fullmatch(key) and all(part in keys for part in parts):
-        return "which looks like several labels; a row can have only one"
+        return "which looks like several labels; if it is, write them as a JSON list"
     return None
 
 
 def _look_like_amounts(keys: Collection[str]) -> bool:
-    """Fractions, or many whole numbers that do not count up as the numbers of classes do."""
-    keys = [re.sub(r"[%$€£¥ ]", "", key) for key in keys if key not in _OFTEN_MISSING]
-    if len(keys) < 3 or not all(map(_NUMBER.fullmatch, keys)):
+    """Whether they have decimals, or are many whole numbers that do not count up as classes do."""
+    values = to_numbers([key for key in keys if key not in _OFTEN_MISSING])
+    if values is None or len(values) < 3:
         return False
-    values = [float(key.replace(",", ".")) for key in keys]
     if not all(value.is_integer() for value in values):
         return True
     return len(values) > _MANY_NUMBERS and max(values) > 1.2 * len(values)

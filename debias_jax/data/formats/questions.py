@@ -11,7 +11,7 @@ from debias_jax.metrics.squad import UNANSWERABLE
 from debias_jax.storage import limits
 from debias_jax.storage.files import DataFile
 from debias_jax.tables import reading
-from debias_jax.tables.cells import Record, is_blank, parse_nested
+from debias_jax.tables.cells import Record, is_blank, is_missing, parse_nested
 from debias_jax.text import list_some, normalize_name
 
 _SQUAD_LAYOUT = '{"data": [{"paragraphs": [{"context", "qas": [{"id", "question", "answers"}]}]}]}'
@@ -36,7 +36,7 @@ def read(file: DataFile, *, labelled: bool = True) -> Split[QAExample]:
     if "paragraphs" in first or "qas" in first:
         articles = records if "paragraphs" in first else iter([{"paragraphs": list(records)}])
         return from_squad(_flatten(articles, source), source, labelled=labelled)
-    split = from_rows(records, source, labelled=labelled)
+    split = from_rows(records, source, labelled=labelled, allow_missing_text=True)
     split.typed_records = None if labelled else reading.read_typed(file)
     return split
 
@@ -155,7 +155,9 @@ def _holds_text(passage: str, start: int, end: int) -> bool:
     return 0 <= start <= end < len(passage) and not passage[start : end + 1].isspace()
 
 
-def from_rows(records: Iterable[Record], source: str, *, labelled: bool) -> Split[QAExample]:
+def from_rows(
+    records: Iterable[Record], source: str, *, labelled: bool, allow_missing_text: bool = False
+) -> Split[QAExample]:
     """The examples of a table with a question to a row. Without `labelled`, its rows are kept."""
     kept: list[Record] = []
 
@@ -164,14 +166,16 @@ def from_rows(records: Iterable[Record], source: str, *, labelled: bool) -> Spli
             limits.check_nesting(record.values(), f"{source}, row {number}")
             if not labelled:
                 kept.append(record)
-            yield _question(record, number, source, labelled)
+            yield _question(record, number, source, labelled, allow_missing_text)
 
     split = from_squad(in_squads_layout(), source, labelled=labelled)
     split.records = kept
     return split
 
 
-def _question(record: Record, number: int, source: str, labelled: bool) -> Record:
+def _question(
+    record: Record, number: int, source: str, labelled: bool, allow_missing_text: bool
+) -> Record:
     cells = {normalize_name(name): cell for name, cell in record.items()}
     passage, answer, start = (
         next((name for name in names if name in cells), None)
@@ -184,6 +188,11 @@ def _question(record: Record, number: int, source: str, labelled: bool) -> Recor
             f"columns {needed}, or SQuAD's layout. If it is a "
             "table of labelled text, name its columns with --text and --label."
         )
+    for name in () if allow_missing_text else ("question", passage):
+        if is_missing(cells[name]):
+            raise UserError(
+                f"{source}, row {number}: {name} is missing. Fill it in, or drop the row."
+            )
     question = {
         "id": _text(cells.get("id")) or str(number),
         "question": _text(cells["question"]),
@@ -197,11 +206,12 @@ def _question(record: Record, number: int, source: str, labelled: bool) -> Recor
 
 def _answers(answers: Any, starts: Any) -> Any:
     """SQuAD's list of answers, from its own lists and objects, or from texts and offsets."""
-    answers, starts = parse_nested(answers), parse_nested(starts)
+    answers = parse_nested(answers)
+    starts = parse_nested(starts)
     if isinstance(answers, dict):
         answers, starts = answers.get("text"), answers.get("answer_start")
-    texts, offsets = _as_list(answers), _as_list(starts)
-    offsets += [None] * len(texts)
+    texts = _as_list(answers)
+    offsets = _as_list(starts) + [None] * len(texts)
     return [
         text if isinstance(text, dict) else {"text": _text(text), "answer_start": _offset(offset)}
         for text, offset in zip(texts, offsets, strict=False)

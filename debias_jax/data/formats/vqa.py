@@ -1,4 +1,4 @@
-"""Visual questions in the layouts of VQA v2 (Goyal et al. 2017) and VQA-CP v2."""
+"""Visual questions and their votes, as VQA v2 (Goyal et al. 2017) and VQA-CP v2 hold them."""
 
 import collections
 import statistics
@@ -80,12 +80,12 @@ def write(folder: Path, name: str, examples: Sequence[VisualExample]) -> None:
 
 
 def as_written(key: str) -> int | str:
-    """The official files have numbers for ids."""
+    """An id as the official files have it, which is as a number."""
     return int(key) if key.isdecimal() and str(int(key)) == key else key
 
 
 def with_types(examples: Sequence[VisualExample], prefixes: Sequence[str]) -> list[VisualExample]:
-    """Where a question has no type, it takes the longest of the prefixes that it starts with."""
+    """The examples, in which a question with no type takes the longest prefix that fits it."""
     longest_first = sorted(prefixes, key=len, reverse=True)
 
     def type_of(question: str) -> str:

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
@@ -46,7 +47,7 @@ def test_minus_one_is_no_class_of_entailment_unless_a_run_began_with_it():
         (["a", "b", "N/A"], ["3"]),
         ([0, 1, -1, -1], ["3", "4"]),
         ([-100, 1, 0], ["1"]),
-        (["a", "b", "a;b", "['a', 'b']"], ["3", "4"]),
+        (["a", "b", "a;b", "b, a"], ["3", "4"]),
         ([-1, 1], []),
         ([-2, -1, 0, 1, 2], []),
     ],
@@ -73,8 +74,81 @@ def test_amounts_are_warned_of(caplog, labels, are_amounts):
 
 def test_a_list_of_one_label_is_that_label():
     assert labels_of(split_of([["good"], [], ["bad"]])) == ["good", "bad"]
-    with pytest.raises(UserError, match="row 1: label holds 2 labels"):
-        split_of([["good", "bad"]])
+    assert labels_of(split_of(["['good']", '["bad"]'])) == ["good", "bad"]
+
+
+def several(rows, label, **options):
+    records = [{"text": str(n)} | row for n, row in enumerate(rows)]
+    columns = Columns(("text",), label, others=None, **options)
+    return labelled_text.from_records(records, "file", columns, labelled=True)
+
+
+def test_several_columns_of_flags_are_several_labels():
+    flags = [(1, "No"), ("0.0", True), (0.5, "0,4"), (-1, -1), (1, None), ("false", "0")]
+    split = several([{"Toxic": a, "rude": b, "shop": "x"} for a, b in flags], "Toxic, rude")
+    assert split.label_names == ("Toxic", "rude")
+    assert [e.labels for e in split.examples] == [("Toxic",), ("rude",), ("Toxic",), ()]
+    assert split.examples[0].columns == {"shop": "x"}
+    assert split.remarks == {
+        "row(s) with a fraction as a label, which counts from 0.5": ["3"],
+        "row(s) with no gold label dropped": ["4", "5"],
+    }
+
+
+def test_a_header_with_a_comma_is_one_label_column():
+    rows = [{"a": 1, "b": 0, "a,b": "good"}]
+    assert labels_of(several(rows, "a,b")) == ["good"]
+    assert several([{"a, b": 1, "c": 0}], "a, b,c").label_names == ("a, b", "c")
+
+
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [("a,b", "id 2: b is '2'"), ("a,bee", "no column bee"), ("a,text", "both the label and")],
+)
+def test_several_label_columns_must_exist_and_hold_flags(label, message):
+    with pytest.raises(UserError, match=message):
+        several([{"a": 1, "b": 0}, {"a": 1, "b": 2}], label)
+
+
+@pytest.mark.parametrize("write", [list, json.dumps, repr, lambda items: str(np.array(items))])
+def test_a_column_of_lists_is_several_labels(write):
+    lists = [["rude", "angry"], [], ["Rude"], ["rude"]]
+    rows = [{"tags": write(items), "about": write(["é", "b"])} for items in lists]
+    split = several([*rows, {"tags": None}], "tags")
+    assert split.label_names == ("angry", "rude")
+    assert [e.labels for e in split.examples] == [("angry", "rude"), (), ("rude",), ("rude",)]
+    assert split.examples[0].columns == {"about": '["é", "b"]'}
+    assert split.remarks["row(s) with no gold label dropped"] == ["5"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "names", "applying"),
+    [
+        ([1, 0, "yes"], ("tags",), [("tags",), (), ("tags",)]),
+        (["b", "a"], ("a", "b"), [("b",), ("a",)]),
+        ([["a"], []], ("a",), [("a",), ()]),
+        (["[0. 1. 1.]", [1, 0, 0]], ("0", "1", "2"), [("1", "2"), ("0",)]),
+    ],
+)
+def test_one_column_can_be_read_as_several_labels(cells, names, applying):
+    split = several([{"tags": cell} for cell in cells], "tags", multi_label=True)
+    assert (split.label_names, [e.labels for e in split.examples]) == (names, applying)
+
+
+def test_one_column_of_fractions_has_two_classes_unless_a_run_began_with_more():
+    split = split_of([0.0, 0.49, 0.5, 1, -1, None])
+    assert labels_of(split) == ["0", "0", "1", "1"]
+    assert [ids for what, ids in split.remarks.items() if "fraction" in what] == [["2", "3"]]
+    assert labels_of(split_of([0, 0.5, 1], OWN.keeping(["0", "0.5", "1"]))) == ["0", "0.5", "1"]
+
+
+def test_labels_that_an_annotator_turned_down_are_left_out():
+    rows = [{"label": "a", "answer": answer} for answer in ("reject", "accept", "ignore")]
+    split = several(rows, "label")
+    assert [example.id for example in split.examples] == ["2"]
+    assert list(split.remarks.values()) == [["1"], ["3"]]
+    assert labels_of(several(rows, "answer")) == ["reject", "accept", "ignore"]
+    assert len(several([*rows, {"label": "a", "answer": "maybe"}], "label").examples) == 4
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_duplicate_ids_are_refused(write_squad):
         (b'{"title": "x"}', "it has title. Questions need the columns"),
         (b'{"data": []}', "no usable examples"),
         (b'{"data": [{"paragraphs": [{"context": 3}]}]}', 'paragraph 1: "context" cannot be 3'),
-        ('{"data": "Zoë Zoë'.encode() + b'\xeb"}', "not UTF-8"),
+        (('{"data": [' + '"Zoë",\n' * 200).encode() + b'"\xeb"]}', "not UTF-8"),
         (gzip.compress(b'{"data": []}' * 99)[:-9], "damaged"),
     ],
     ids=range(6),
