@@ -34,6 +34,7 @@ def progress_bar(
         TextColumn("{task.fields[status]}", markup=False),
         console=console,
         transient=True,
+        get_time=time.monotonic,
         speed_estimate_period=_SECONDS_OF_A_SPEED,
         redirect_stdout=False,
         disable=not console.is_terminal,

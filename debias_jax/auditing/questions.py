@@ -16,6 +16,7 @@ from debias_jax.auditing.trials import Check, GainEstimate, Trial
 from debias_jax.data import sampling
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import Split
+from debias_jax.data.folds import assign_folds
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.loading import read_questions, read_split
 from debias_jax.data.shortcut import Shortcut
@@ -23,7 +24,6 @@ from debias_jax.data.words import TopWords, top_words
 from debias_jax.errors import UserError
 from debias_jax.shortcuts import specs
 from debias_jax.shortcuts.questions import SentenceShortcut
-from debias_jax.storage.files import assign_folds
 from debias_jax.text import normalize_name
 
 _MOST_QUESTIONS = 30_000

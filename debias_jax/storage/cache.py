@@ -309,15 +309,6 @@ def from_array(array: np.ndarray) -> Any:
     return json.loads(array.tobytes())
 
 
-def is_writable(path: Path) -> bool:
-    return folder(path.name).is_dir() and has_room(0)
-
-
-def require_writable(path: Path) -> None:
-    required_folder(path.relative_to(cache_dir()).parts[0])
-    path.mkdir(0o700, exist_ok=True)
-
-
 def _keep(path: Path, arrays: Arrays) -> None:
     if has_room(sum(array.nbytes for array in arrays.values())):
         try:

@@ -62,8 +62,8 @@ def _fetch(url: str, path: Path) -> None:
                 ),
             )
         except requests.HTTPError as error:
-            assert error.response is not None
-            raise DownloadError(f"the server answered {error.response.status_code}") from error
+            status = getattr(error.response, "status_code", "with an error")
+            raise DownloadError(f"the server answered {status}") from error
         except gdown.FileURLRetrievalError as error:
             raise DownloadError("Google Drive would not give it out") from error
         except (requests.RequestException, gdown.DownloadError) as error:

@@ -363,8 +363,3 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: object, *, indent: int | None = 2) -> None:
     write_text(path, json.dumps(value, indent=indent) + "\n")
-
-
-def assign_folds(texts: Sequence[str], piles: int) -> list[int]:
-    places = {text: place for place, text in enumerate(sorted(set(texts), key=digest))}
-    return [places[text] % piles for text in texts]
