@@ -10,7 +10,7 @@ from debias_jax.errors import UserError
 
 if TYPE_CHECKING:
     from debias_jax.data.formats.columns import Columns
-    from debias_jax.runs.trained import TrainedModel
+    from debias_jax.runs.opened import Activation, StoredModel
 
 Location = str | Path
 Data = Location | Any
@@ -24,13 +24,12 @@ def audit(
     *,
     workdir: Location,
     text: str | Sequence[str] = (),
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     id: str | None = None,
     encoding: str | None = None,
     test: Data | None = None,
     shortcuts: str | Sequence[str] = (),
     model: "Location | Model | Callable[[list[Any]], Iterable[Any]] | None" = None,
-    run: Location | None = None,
     predictions: str | None = None,
     max_examples: int = 300,
     trust_code: bool = False,
@@ -44,7 +43,6 @@ def audit(
         shortcuts: Specs of your own to try, such as `wordlist:names.txt`.
         model: A run, an export, a `transformers` model's name or folder, or a function from a list
             of texts or of pairs to their labels, scores or answers.
-        run: A run's folder, as `model` takes it.
         predictions: The column of `train` that holds a model's labels.
         max_examples: How many rows a stress set is made from.
         trust_code: As for `load`.
@@ -59,7 +57,6 @@ def audit(
         test=None if test is None else _source(test, workdir),
         shortcuts=_as_tuple(shortcuts),
         model=model,
-        run=run,
         predictions=predictions,
         max_examples=max_examples,
         trust_code=trust_code,
@@ -71,16 +68,18 @@ def fit(
     *,
     workdir: Location,
     text: str | Sequence[str] = (),
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     id: str | None = None,
     encoding: str | None = None,
     shortcuts: str | Sequence[str] = (),
     dev: Data | None = None,
     test: Data | None = None,
-    group: str | None = None,
+    group: str | Sequence[str] | None = None,
     optimize: str | None = None,
+    max_fpr: float | None = None,
     tune: bool = False,
     max_drop: float | None = None,
+    seeds: int = 1,
     config: Mapping[str, object] | None = None,
 ) -> dict[str, dict[str, float]]:
     """Trains a model that does not lean on the shortcuts, and returns its scores by split.
@@ -88,11 +87,14 @@ def fit(
     Args:
         train: A path, or a data frame, which is kept in `workdir` for the run to read again.
         shortcuts: Specs as `audit` gives them, such as `column:source`.
-        group: The column that scores are split by. By default, the shortcut gives the groups.
+        label: The label column, or several of which any may apply.
+        group: The columns that scores are split by. By default, the shortcut gives the groups.
         optimize: What the decision rule aims at: `worst_group`, which is the default with a
             shortcut, `balanced` or `accuracy`.
+        max_fpr: The false-positive rate that the decision rule holds instead.
         tune: Chooses the method and the entropy weight on held-out training rows.
         max_drop: The points of overall held-out score that the choice may give up.
+        seeds: How many times to train, so that the verdict includes the noise of training.
         config: Overrides by dotted key, such as `{"train.epochs": 5}`.
     """
     from debias_jax.fitting import fit as fitting
@@ -100,46 +102,50 @@ def fit(
     from debias_jax.storage.files import folder_at
 
     files = {"train": train, "dev": dev, "test": test}
-    aims = {"table.group": group, "optimize": optimize}
+    aims = {"table.group": group, "optimize": optimize, "max_fpr": max_fpr}
     fitting.fit(
         {name: _source(file, workdir) for name, file in files.items() if file is not None},
         _columns(text, label, id, encoding),
         _as_tuple(shortcuts),
         folder_at(workdir),
-        overrides={**(config or {}), **{key: value for key, value in aims.items() if value}},
+        overrides={
+            **(config or {}),
+            **{key: value for key, value in aims.items() if value not in (None, ())},
+        },
         tune=tune,
         max_drop=max_drop,
+        seeds=seeds,
     )
     return RunFolder(folder_at(workdir)).metrics()
 
 
-def load(folder: Location, *, trust_code: bool = False) -> "Model":
+def load(
+    folder: Location, *, trust_code: bool = False, activation: "Activation | None" = None
+) -> "Model":
     """A model to predict with. Loading it changes none of JAX's settings.
 
     Args:
         folder: A run, an export, or a `transformers` classifier or reader, by folder or hub name.
         trust_code: Lets a model that is a user's own part import, and so run, its code.
+        activation: `softmax` or `sigmoid`, for a classifier whose config does not say.
     """
-    from debias_jax.runs import exports
+    from debias_jax.runs.load import load_model
 
-    return Model(exports.load(str(folder), trust_code=trust_code, configure_jax=False))
+    return Model(load_model(str(folder), trust_code=trust_code, activation=activation))
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Model:
-    """A main model, from `load`. An input is a text, or a pair such as question and passage.
+    """A main model, from `load`. An input is a text, or a pair such as question and passage."""
 
-    The first call with one input compiles the model for every length, so later ones are quick.
-    """
-
-    _trained: "TrainedModel"
+    opened: "StoredModel"
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self._trained.task.labels
+        return self.opened.trained.task.labels
 
-    def predict(self, inputs: Inputs, *, text: str | Sequence[str] = ()) -> list[str]:
-        """A label or an answer for each input.
+    def predict(self, inputs: Inputs, *, text: str | Sequence[str] = ()) -> list[Any]:
+        """A label or an answer for each input, or for several labels a list of those that apply.
 
         Args:
             inputs: Texts or pairs, or a pandas or Polars frame, Arrow table or `Dataset`.
@@ -147,7 +153,7 @@ class Model:
         """
         if not (examples := self._examples(inputs, text)):
             return []
-        return self._trained.task.answers(examples, self._trained.serve(examples))
+        return self.opened.trained.task.answers(examples, self.opened.trained.serve(examples))
 
     def probabilities(
         self, inputs: Inputs, *, text: str | Sequence[str] = ()
@@ -155,22 +161,26 @@ class Model:
         """A classifier's probability of each label, for each of `predict`'s inputs."""
         if not (examples := self._examples(inputs, text)):
             return []
-        rows = self._trained.task.probabilities(self._trained.serve(examples))
+        rows = self.opened.trained.task.probabilities(self.opened.trained.serve(examples))
         return [dict(zip(self.labels, row.tolist(), strict=True)) for row in rows]
 
-    def export(self, output: Location) -> None:
-        """Writes the model alone, for `load` and, if it has a plain head, for `transformers`."""
-        from debias_jax.runs import exports
+    def export(self, output: Location, *, force: bool = False) -> None:
+        """Writes the model alone, for `load` and, if it has a plain head, for `transformers`.
+
+        Args:
+            force: Exports a run that is unfinished, that gives one answer, or that did harm.
+        """
+        from debias_jax.fitting.export import export_model
         from debias_jax.storage.files import local_path
 
-        exports.export(self._trained, local_path(output))
+        export_model(self.opened, local_path(output), force=force)
 
     def _examples(self, inputs: Inputs, text: str | Sequence[str]) -> list[Any]:
-        task = self._trained.task
+        task = self.opened.trained.task
         if hasattr(inputs, "columns") or hasattr(inputs, "with_format"):
             from debias_jax.tables import frames
 
-            columns = self._trained.with_columns(_as_tuple(text)).recipe.columns
+            columns = self.opened.columns(_columns(text, None, None, None))
             inputs = task.texts_in(frames.to_table(inputs).to_pylist(), columns)
         elif hasattr(inputs, "to_pylist"):  # An Arrow column's own items are not strings.
             inputs = inputs.to_pylist()
@@ -199,9 +209,11 @@ def _source(data: Data, workdir: Location) -> str:
     if isinstance(data, str | os.PathLike):
         return str(data)
     from debias_jax.storage.files import local_path
+    from debias_jax.storage.locks import lock
     from debias_jax.tables import frames
 
-    return str(frames.store(data, local_path(workdir) / "data"))
+    with lock(local_path(workdir)):
+        return str(frames.store(data, local_path(workdir) / "data"))
 
 
 def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:
@@ -209,8 +221,11 @@ def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _columns(
-    text: str | Sequence[str], label: str | None, id: str | None, encoding: str | None
+    text: str | Sequence[str],
+    label: str | Sequence[str] | None,
+    id: str | None,
+    encoding: str | None,
 ) -> "Columns":
     from debias_jax.data.formats.columns import Columns
 
-    return Columns(_as_tuple(text), label, id, encoding=encoding)
+    return Columns(_as_tuple(text), ",".join(_as_tuple(label or ())) or None, id, encoding=encoding)

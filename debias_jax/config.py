@@ -16,6 +16,8 @@ from debias_jax.settings import Section, Settings
 
 __all__ = ["follow", "with_preset"]
 
+HELD_OUT_SHARE = 0.1
+
 
 class _Lookup(NamedTuple):
     """A lazy operation, in the form that `FieldReference` takes."""
@@ -67,9 +69,24 @@ def settings_of(config: ConfigDict, overrides: Mapping[str, object] | None = Non
     for key, value in (overrides or {}).items():
         _assign(config, key, None if value in ("None", "null") else value)
     try:
-        return Settings.model_validate(config.to_dict())
+        return _with_held_out_rows(Settings.model_validate(config.to_dict()))
     except pydantic.ValidationError as error:
         raise UserError(_explain(error.errors()[0])) from error
+
+
+def _with_held_out_rows(settings: Settings) -> Settings:
+    """A run that makes choices gets rows to make them on, apart from those that it is scored on."""
+    if not settings.makes_choices:
+        return settings
+    keys = {}
+    scores_apart = settings.train.split_by == "normalized_text"
+    if "holdout" not in settings.train.model_fields_set and (
+        scores_apart or not settings.has_dev_set
+    ):
+        keys["train.holdout"] = HELD_OUT_SHARE
+    if scores_apart and not settings.has_dev_set:
+        keys["train.dev"] = HELD_OUT_SHARE
+    return settings.with_keys(keys)
 
 
 def _find(name: str) -> Path:

@@ -3,11 +3,11 @@
 The models' defaults are the paper's. What the parts' names mean is left to `runs.resolve`.
 """
 
-import itertools
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -20,7 +20,6 @@ from pydantic import (
 )
 
 from debias_jax.storage.encoding import encoding_name
-from debias_jax.storage.files import digest
 
 Count = Annotated[int, Field(ge=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -32,21 +31,28 @@ DOMAIN_VARIANTS = ("baseline", "moe_base", "moe_domain", "moe_adversarial", "adv
 HELD_OUT_TYPES = ("person", "location")
 
 HOLDOUT = "holdout"
-"""The part of the training data that is kept back. A run with no other dev set calls it `dev`."""
+"""The training rows that are kept back to choose by. A run with no dev set calls them `dev`."""
 
 _PARTS = ("task", "model", "bias", "method")
-_MEMORY_KEYS = {"transformer.remat": (False, True), "train.accumulation": range(1, 65)}
-"""They change how much memory a step takes and not its result, so a resumed run may change them."""
+_MEMORY_KEYS = ("transformer.remat", "train.accumulation")
+"""Keys that change a step's memory and not its result, so a resumed run may change them."""
+_FOLDER = re.compile(r"(^|:)(?:/|[A-Za-z]:\\)(?:.*[/\\])?")
+_FILE_IN_SPEC = re.compile(r"\.\w+(?::[\w.]+.*)?$")
 
 
 def is_address(name: str) -> bool:
-    """Whether it names a user's part, as `package.module:object` or `path.py:object`."""
+    """Whether a name is that of a user's part, as `package.module:object` or `path.py:object`."""
     return ":" in name
 
 
 def code_file(name: str | None) -> Path | None:
     place = (name or "").rpartition(":")[0]
     return Path(place) if place.endswith(".py") else None
+
+
+def without_folder(source: str) -> str:
+    """A source, an address or a spec, with only the last part of an absolute path in it."""
+    return _FOLDER.sub(r"\1", source, count=1)
 
 
 def _located(name: str) -> str:
@@ -167,7 +173,9 @@ class TrainSettings(Section):
     steps: Count | None = None
     epochs: Positive | None = None
     max_examples: Count | None = None
+    dev: Weight = 0
     holdout: Weight = 0
+    split_by: Literal["normalized_text", "exact_text"] = "normalized_text"
     only_unsolved: bool = False
     patience: Count | None = None
     eval_every: Count | None = None
@@ -243,6 +251,8 @@ class Settings(Section):
             raise ValueError("data.train must name the training data")
         if HOLDOUT in self.data:
             raise ValueError("data.holdout is the name of train.holdout's split; choose another")
+        if self.train.dev and self.data.get("dev"):
+            raise ValueError("train.dev cuts a dev set, and data.dev names one; give only one")
         return self
 
     @property
@@ -270,8 +280,12 @@ class Settings(Section):
         return split in ("dev", "holdout", "in_domain", *self.training_sources)
 
     @property
+    def has_dev_set(self) -> bool:
+        return bool(self.train.dev) or any(map(self.is_in_domain, self.evaluation_sources))
+
+    @property
     def holdout_name(self) -> str:
-        return HOLDOUT if any(map(self.is_in_domain, self.evaluation_sources)) else "dev"
+        return HOLDOUT if self.has_dev_set else "dev"
 
     @property
     def choosing_split(self) -> str:
@@ -282,6 +296,11 @@ class Settings(Section):
     def has_decision_rule(self) -> bool:
         return self.optimize in ("worst_group", "balanced") or self.max_fpr is not None
 
+    @property
+    def makes_choices(self) -> bool:
+        """Whether the run fits a rule, or picks a step, on held-out rows."""
+        return self.has_decision_rule or self.train.patience is not None
+
     def with_keys(self, keys: Mapping[str, object]) -> "Settings":
         """A checked copy, with these dotted keys changed."""
         values = self.model_dump()
@@ -290,23 +309,34 @@ class Settings(Section):
             (values[section] if section else values)[name] = value
         return self.model_validate(values)
 
-    def identity(self) -> dict[str, object]:
-        """The dotted keys and values that make this run the run that it is."""
-        values = self.model_dump(mode="json", exclude={"runtime", "with_baseline"})
+    def flat(self) -> dict[str, Any]:
+        """Every value, under its dotted key."""
+        values = self.model_dump(mode="json")
         flat = {key: value for key, value in values.items() if not isinstance(value, dict)}
         for section in values.keys() - flat.keys():
             flat |= {f"{section}.{key}": value for key, value in values[section].items()}
-        for key in _PARTS:  # A project may move.
-            if file := code_file(flat[key]):
-                flat[key] = flat[key].replace(str(file), file.name)
-        return {key: value for key, value in flat.items() if key not in _MEMORY_KEYS}
+        return flat
 
-    def short_hash(self) -> str:
-        # Without defaults, so that a key added in a later version leaves the hash alone.
-        return digest(self.model_dump(exclude={"runtime"}, exclude_defaults=True))[:8]
+    def identity(self) -> dict[str, Any]:
+        """The dotted keys and values that make this run the run that it is."""
+        changeable = ("runtime.", "with_baseline", *_MEMORY_KEYS)
+        return {key: value for key, value in self.flat().items() if not key.startswith(changeable)}
 
-    def short_hashes(self) -> Iterator[str]:
-        """Its own, and then those of the same run under other settings for memory."""
-        yield self.short_hash()
-        for values in itertools.product(*_MEMORY_KEYS.values()):
-            yield self.with_keys(dict(zip(_MEMORY_KEYS, values, strict=True))).short_hash()
+    def portable(self, *more_keys: str) -> "Settings":
+        """A copy that does not say where its files lie. A run knows them by their hashes.
+
+        Args:
+            more_keys: Others that may hold a path.
+        """
+        values = self.flat()
+        names = [key for key in values if key.startswith("data.")]
+        keys: dict[str, object] = {
+            key: values[key] and without_folder(values[key])
+            for key in (*names, "transformer.encoder", *more_keys)
+        }
+        keys["shortcuts"] = [
+            without_folder(spec) if _FILE_IN_SPEC.search(spec) else spec for spec in self.shortcuts
+        ]
+        # Validation would give a part's file its whole path again.
+        parts = {key: values[key] and without_folder(values[key]) for key in _PARTS}
+        return self.with_keys(keys).model_copy(update=parts)

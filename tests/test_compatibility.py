@@ -12,15 +12,15 @@ import jax
 import numpy as np
 import pytest
 from debias_jax.cli.arguments import build_parser
+from debias_jax.commands.train import train
 from flax.traverse_util import flatten_dict
 
 import debias_jax
 from debias_jax import config, losses, parts, presets
-from debias_jax.commands.train import train
 from debias_jax.config import load_settings
+from debias_jax.runs.resume import locate
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.train import prepare
-from debias_jax.runs.workdirs import locate
 from debias_jax.settings import Settings
 
 STORED = Path(__file__).parent / "stored"

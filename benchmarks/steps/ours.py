@@ -11,13 +11,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from debias_jax.runs.experiment import Experiment
 
 from benchmarks import products
 from benchmarks.steps.workloads import VECTOR_WIDTH, Workload
 from debias_jax.architectures.word_features import WordFeaturizer, WordTexts
 from debias_jax.config import load_settings
 from debias_jax.parts import Encoded
-from debias_jax.runs.experiment import Experiment
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.train import prepare

@@ -8,26 +8,25 @@ from debias_jax.errors import UserError
 
 def eval(
     *,
-    workdir: flags.Workdir | None = None,
-    model: str | None = None,
+    stored: flags.Stored = flags.Stored(),
     input: flags.Source | None = None,
     table: flags.Table = flags.Table(),
     group: flags.Groups = (),
-    features: flags.Source | None = None,
-    trust_code: flags.TrustCode = False,
+    label_map: flags.LabelMap = None,
     data_dir: flags.DataDir = None,
 ) -> None:
-    """Score a trained model, and print JSON."""
-    from debias_jax.runs import exports
-    from debias_jax.runs.evaluate import evaluate
-    from debias_jax.runs.run_folder import RunFolder
+    """Score a trained model, and print JSON.
 
-    if input is None and (model or table.text or table.label):
+    Args:
+        input: By default, the run's own evaluation sets. Its columns are by default the training's.
+    """
+    if input is None and (stored.model or table.text or table.label or label_map):
         raise UserError("With --model, --text or --label, eval needs --input, the file to score.")
-    trained = exports.load(str(model or workdir), data_dir, features, trust_code=trust_code)
-    trained = trained.with_columns(table.columns(input).text if input else (), table.label)
-    run = RunFolder(workdir) if workdir else None
-    scores = evaluate(
-        trained, run, input, data_dir, group=next(iter(group), None), encoding=table.encoding
-    )
+    from debias_jax.runs.evaluate import evaluate_file, evaluate_run
+
+    model = stored.load(data_dir)
+    if input is None:
+        scores = evaluate_run(model, group)
+    else:
+        scores = evaluate_file(model, input, table.columns(input), group, label_map)
     print(json.dumps(scores, indent=2))

@@ -7,14 +7,19 @@ def export(
     *,
     workdir: flags.Workdir,
     output: flags.Folder,
+    force: bool = False,
     trust_code: flags.TrustCode = False,
     data_dir: flags.DataDir = None,
 ) -> None:
-    """Write a run's main model alone."""
-    from debias_jax.runs import exports
-    from debias_jax.runs.run_folder import RunFolder
-    from debias_jax.runs.trained import TrainedModel
+    """Write a run's main model alone, with its model card.
 
-    model = TrainedModel.load(RunFolder(workdir), data_dir, trust_code=trust_code)
-    also = ", and from_pretrained in transformers" if exports.export(model, output) else ""
+    Args:
+        workdir: The run.
+        force: Export a run that is unfinished, that gives one answer, or that did harm.
+    """
+    from debias_jax.fitting.export import export_model
+
+    model = flags.Stored(workdir=workdir, trust_code=trust_code).load(data_dir)
+    is_portable = export_model(model, output, force=force)
+    also = ", and from_pretrained in transformers" if is_portable else ""
     print(f"Wrote {output}. It loads with predict --model, debias_jax.load{also}.")

@@ -15,6 +15,7 @@ def fit(
     aims: flags.Aims = flags.Aims(),
     tune: flags.Tune = False,
     max_drop: flags.MaxDrop = None,
+    seeds: flags.Count = 1,
     cluster: flags.Cluster = flags.Cluster(),
     data_dir: flags.DataDir = None,
     overrides: flags.Overrides,
@@ -28,6 +29,7 @@ def fit(
         workdir: Where the results go.
         dev: Rows like the training's, to score on. By default, a tenth of --train is held out.
         test: A shifted set to score on.
+        seeds: How many times to train, so that the verdict includes the noise of training.
     """
     from debias_jax.fitting.fit import fit
 
@@ -41,6 +43,7 @@ def fit(
             overrides=overrides | aims.keys(),
             tune=tune,
             max_drop=max_drop,
+            seeds=seeds,
             data_dir=data_dir,
         )
     if is_primary():

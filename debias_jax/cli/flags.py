@@ -14,6 +14,7 @@ from debias_jax.storage.files import folder_at, local_path
 
 if TYPE_CHECKING:
     from debias_jax.data.formats.columns import Columns
+    from debias_jax.runs.opened import StoredModel
 
 
 def converted(convert: Callable[[str], object], metavar: str) -> Parameter:
@@ -141,6 +142,41 @@ class Aims:
             "max_fpr": self.max_fpr,
         }
         return {key: value for key, value in keys.items() if value is not None}
+
+
+@Parameter(name="*")
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Stored:
+    """Which trained model to use.
+
+    Args:
+        workdir: A run.
+        model: An export, or a transformers classifier or reader by its name or folder.
+        features: The images of visual questions. By default, the training's.
+    """
+
+    workdir: Workdir | None = None
+    model: Annotated[str | None, Parameter(metavar="NAME_OR_DIR")] = None
+    activation: Activation = None
+    features: Source | None = None
+    trust_code: TrustCode = False
+
+    def load(self, data_dir: Path | None) -> "StoredModel":
+        if (self.workdir is None) == (self.model is None):
+            raise UserError("Give either --workdir or --model.")
+        from debias_jax.runs.load import load_model
+        from debias_jax.runs.run_folder import RunFolder
+
+        if self.workdir is not None:
+            RunFolder(self.workdir).record()  # It refuses a folder that is no run.
+        return load_model(
+            str(self.model or self.workdir),
+            data_dir,
+            self.features,
+            trust_code=self.trust_code,
+            activation=self.activation,
+            configure_jax=True,
+        )
 
 
 @Parameter(name="*", group="Several hosts")

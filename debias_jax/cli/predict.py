@@ -7,18 +7,16 @@ def predict(
     *,
     input: flags.Source,
     output: flags.File,
-    workdir: flags.Workdir | None = None,
-    model: str | None = None,
+    stored: flags.Stored = flags.Stored(),
     table: flags.Table = flags.Table(),
-    features: flags.Source | None = None,
-    trust_code: flags.TrustCode = False,
     data_dir: flags.DataDir = None,
 ) -> None:
-    """Write a trained model's predictions for unlabelled data."""
-    from debias_jax.runs import exports
+    """Write a trained model's predictions for unlabelled data.
+
+    Args:
+        input: In a training format. Its columns are by default the training's.
+    """
     from debias_jax.runs.predict import predict
 
-    trained = exports.load(str(model or workdir), data_dir, features, trust_code=trust_code)
-    trained = trained.with_columns(table.columns(input).text)
-    count = predict(trained, input, output, data_dir, table.encoding)
+    count = predict(stored.load(data_dir), input, table.columns(input), output)
     print(f"Wrote {count:,} predictions to {output}")

@@ -61,7 +61,7 @@ def sweep(
         shard: Only every Nth run from run I, and no table.
     """
     from debias_jax.config import load_settings
-    from debias_jax.runs.workdirs import locate
+    from debias_jax.runs.resume import locate
     from debias_jax.sweeps import sweep as sweeps
     from debias_jax.sweeps.plan import PAPER_METHODS, Plan
 

@@ -21,13 +21,20 @@ def train(
         workdir: It may be gs://BUCKET/NAME. By default it is runs/NAME-HASH.
     """
     from debias_jax.config import load_settings
-    from debias_jax.runs.workdirs import locate
+    from debias_jax.runs.resume import locate
 
     workdir, keys = locate(config, overrides | aims.keys(), workdir)
-    settings = load_settings(config, keys)
-    from debias_jax.commands.train import train
+    settings = load_settings(config, keys)  # A mistake in it is refused before JAX is imported.
 
-    with cluster.joined() as is_primary:
-        report = train(settings, workdir, data_dir)
+    from debias_jax.reports.layouts import write_page
+    from debias_jax.reports.run_report import run_report
+    from debias_jax.runs.prepare import Inputs
+    from debias_jax.runs.train import as_private_as_data, train
+
+    with cluster.joined() as is_primary, Inputs(data_dir) as inputs:
+        folder = train(settings, workdir, inputs)
     if is_primary():
+        report = run_report(folder)
+        with as_private_as_data(settings):
+            write_page(report, workdir)
         show(report, workdir)

@@ -9,17 +9,28 @@ import numpy as np
 
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError
+from debias_jax.text import normalize_name
 
 
-def hold_out(split: Split, amount: float) -> tuple[Split, Split]:
-    """The rest, and about this count or share. Examples of one passage or premise stay together."""
+def hold_out(split: Split, amount: float, *, exact: bool = False) -> tuple[Split, Split]:
+    """The rest, and about this count or share. A larger amount holds out the same rows and more.
+
+    Examples of one passage or premise stay together, whatever its case and spaces.
+
+    Args:
+        exact: Goes by the texts as they are written, and does not promise that amounts nest.
+    """
     count = amount if amount >= 1 else amount * len(split.examples)
+    spell = (lambda text: text) if exact else normalize_name
+    contexts = [spell(example.context) for example in split.examples]
+    sizes = collections.Counter(contexts)
+    # A first text that very many rows share is a topic, and no reason to keep them together.
+    largest = max(count // 10 if exact else len(contexts) // 100, 50)
     groups: dict[Any, list[int]] = collections.defaultdict(list)
-    sizes = collections.Counter(example.context for example in split.examples)
-    for row, example in enumerate(split.examples):
-        # A first text that very many rows share is a topic, and no reason to keep them together.
-        shared = sizes[example.context] <= max(count // 10, 50)
-        groups[example.context if shared else example.texts].append(row)
+    for row, (example, context) in enumerate(zip(split.examples, contexts, strict=True)):
+        groups[context if sizes[context] <= largest else tuple(map(spell, example.texts))].append(
+            row
+        )
     members = list(groups.values())
     held: set[int] = set()
     for group in np.random.default_rng(0).permutation(len(members)):

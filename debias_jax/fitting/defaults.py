@@ -1,47 +1,53 @@
-"""The settings that `fit` chooses for a user's data. A folder keeps those that it began with."""
+"""The config that `fit` makes of a user's flags and data. A folder keeps the one it began with."""
 
+import dataclasses
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
+
+from ml_collections import ConfigDict
 
 from debias_jax import presets
 from debias_jax.architectures import vocabulary
 from debias_jax.architectures.token_features import GENERATED
+from debias_jax.config import HELD_OUT_SHARE, settings_of, with_preset
+from debias_jax.data import sources
+from debias_jax.data.examples import Split
+from debias_jax.data.formats.columns import Columns, task_of
 from debias_jax.data.segments import is_unspaced
 from debias_jax.models.pretrained import encoder_config
-from debias_jax.parts import Split
-from debias_jax.runs import hardware
-from debias_jax.runs.run_folder import RunFolder, write_versioned
+from debias_jax.runs import hardware, resume
 from debias_jax.settings import Settings
 from debias_jax.storage import hub
-from debias_jax.storage.folders import FIT_DEFAULTS, require_free
 
 _log = logging.getLogger(__name__)
 
 Keys = dict[str, Any]
 
 _MOST_EPOCHS = 20
+_PATIENCE = 2
 _WIDEST_SMALL_ENCODER = 256
 
-FOR_TABLES: Keys = {
-    "model": "transformer",
-    "entropy_weight": 0.04,
-    "transformer.encoder": presets.TWO_LAYER_BERT,
+_FOR_AN_ENCODER: Keys = {
     "train.learning_rate": 3e-4,
     "train.schedule": "linear",
     "train.warmup": 0.1,
     "train.clip_norm": 1.0,
     "train.weight_decay": 0.01,
+}
+_FOR_TABLES: Keys = _FOR_AN_ENCODER | {
+    "model": "transformer",
+    "entropy_weight": 0.04,
+    "transformer.encoder": presets.TWO_LAYER_BERT,
     "runtime.max_shapes": 4,
 }
-FOR_QUESTIONS: Keys = presets.NARROW_READER | {
+_FOR_QUESTIONS: Keys = presets.NARROW_READER | {
     "model": "bidaf",
     "entropy_weight": 2.0,
     "transformer.max_tokens": 384,
 }
-"""With `_epochs`, these two are all of format 1's defaults. Later ones are added to them below."""
-
 _ON_A_CPU: Keys = {
     "transformer.encoder": "sentence-transformers/all-MiniLM-L6-v2",
     "transformer.trained_layers": 1,
@@ -62,72 +68,110 @@ _MULTILINGUAL = {
     _PAIRS_ON_A_CPU["transformer.encoder"]: vocabulary.MULTILINGUAL,
     _ON_AN_ACCELERATOR["transformer.encoder"]: "FacebookAI/xlm-roberta-base",
 }
+_CHOSEN_KEYS = (
+    *_FOR_AN_ENCODER,
+    *_ON_A_CPU,
+    "train.epochs",
+    "train.patience",
+    "optimize",
+    "metric",
+)
+"""All that `_choose` may set."""
 
 
-def stored(folder: RunFolder, train: Split) -> Keys | None:
-    """What was added to the basic keys when training began in this folder, if it has."""
-    if record := FIT_DEFAULTS.read(folder.path):
-        return record["defaults"] if _runs(folder, "*") else None
-    is_format_1 = any(run.record()["format_version"] == 1 for run in _runs(folder, "baseline"))
-    return _epochs(train) if is_format_1 else None
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What the user asked `fit` for."""
+
+    data: Mapping[str, str]
+    """The source of `train`, and of any set to score."""
+    columns: Columns
+    shortcuts: Sequence[str]
+    overrides: Mapping[str, object]
+    is_tuned: bool = False
+
+    def settings(self, defaults: Mapping[str, object], more: Mapping[str, object]) -> Settings:
+        """The config, with `defaults` under the user's overrides and `more` over them."""
+        config = ConfigDict({"name": "fit", "task": task_of(self.columns)})
+        config.data = {name: _whole_path(source) for name, source in self.data.items()}
+        keys = (_FOR_TABLES if self.columns.text else _FOR_QUESTIONS) | {
+            "method": "bias_product" if self.shortcuts else "none",
+            "shortcuts": list(self.shortcuts),
+            "with_baseline": True,
+            "table.text": self.columns.text,
+            "table.label": self.columns.label,
+            "table.id": self.columns.id,
+            "table.encoding": self.columns.encoding,
+            "train.epochs": 1,
+        }
+        if "dev" not in self.data:
+            keys["train.dev"] = HELD_OUT_SHARE
+        if self.is_tuned:
+            keys["train.holdout"] = HELD_OUT_SHARE
+        config = with_preset(config, "fit", fit={**keys, **defaults})
+        return settings_of(config, {**self.overrides, **more})
 
 
-def store(folder: RunFolder, defaults: Keys) -> None:
-    """A folder of format 1 gets the record too, since its later runs are of a later format."""
-    if not FIT_DEFAULTS.read(folder.path):
-        require_free(folder.path, (FIT_DEFAULTS.record, *FIT_DEFAULTS.names), "--workdir")
-    write_versioned(folder.path / FIT_DEFAULTS.record, {"defaults": defaults})
+def defaults_for(request: Request, train: Split, workdir: Path, data_dir: Path | None) -> Keys:
+    """The keys that depend on the data and the machine, or those that the folder began with."""
+    keys: Keys = {"task": "multi_label"} if train.label_names else {}
+    if begun := resume.begun_run(workdir):
+        keys |= resume.stored_values(begun, _CHOSEN_KEYS)
+    else:
+        keys |= _choose(request, train, data_dir)
+    return keys | resume.kept_keys(workdir)
 
 
-def choose(settings: Settings, train: Split, overrides: Mapping[str, object]) -> Keys:
-    """What to add to the basic keys. `settings` has those, with the user's `overrides`."""
-    keys = _epochs(train)
-    if not settings.table.text:
-        unspaced = sum(is_unspaced(example.texts[0]) for example in train.examples)
-        return keys | ({"metric": "mlqa"} if 2 * unspaced > len(train.examples) else {})
-    if settings.shortcuts and (settings.train.holdout or "dev" in settings.evaluation_sources):
+def _choose(request: Request, train: Split, data_dir: Path | None) -> Keys:
+    settings = request.settings({}, {})
+    names_encoder = "transformer.encoder" in request.overrides or not settings.table.text
+    keys: Keys = {}
+    least, examples = 3, 20_000
+    if settings.model == "transformer" and names_encoder:
+        keys = _for_named_encoder(settings, data_dir)
+    elif settings.model == "transformer" and hardware.has_accelerator(
+        settings.runtime.cpu_devices or 1
+    ):
+        keys = _in_its_language(_ON_AN_ACCELERATOR, train, data_dir)
+    elif settings.model == "transformer":
+        # Training is brief, since a network that fits its rows forgets the bias's offsets.
+        is_pair = len(settings.table.text) == 2
+        least, examples = (1, 30_000) if is_pair else (2, 10_000)
+        keys = _in_its_language(_PAIRS_ON_A_CPU if is_pair else _ON_A_CPU, train, data_dir)
+    keys["train.epochs"] = min(max(math.ceil(examples / len(train.examples)), least), _MOST_EPOCHS)
+    is_length_given = request.overrides.keys() & {"train.epochs", "train.steps"}
+    if keys["train.epochs"] > max(least, _PATIENCE + 1) and not is_length_given:
+        keys["train.patience"] = _PATIENCE  # A small file is soon learned by heart.
+    if settings.table.text and settings.shortcuts and settings.max_fpr is None:
         keys["optimize"] = "worst_group"
-    if settings.model != FOR_TABLES["model"]:
-        return keys
-    if "transformer.encoder" in overrides:
-        return keys | _for_own_encoder(settings)
-    has_accelerator = hardware.has_accelerator(settings.runtime.cpu_devices or 1)
-    keys |= _ON_AN_ACCELERATOR if has_accelerator else _for_a_cpu(settings, train)
-    english = keys["transformer.encoder"]
-    if not vocabulary.knows(english, [text for e in train.examples for text in e.texts]):
-        keys["transformer.encoder"] = _MULTILINGUAL[english]
-        _log.info(
-            "%s does not know this text, so the encoder is %s", english, _MULTILINGUAL[english]
-        )
+    unspaced = sum(is_unspaced(example.texts[0]) for example in train.examples)
+    if not settings.table.text and 2 * unspaced > len(train.examples):
+        keys["metric"] = "mlqa"
     return keys
 
 
-def _for_a_cpu(settings: Settings, train: Split) -> Keys:
-    """Training is brief, since a network that fits its rows forgets the bias's offsets."""
-    if len(settings.table.text) == 1:
-        return _ON_A_CPU | _epochs(train, least=2, examples=10_000)
-    return _PAIRS_ON_A_CPU | _epochs(train, least=1, examples=30_000)
-
-
-def _for_own_encoder(settings: Settings) -> Keys:
+def _for_named_encoder(settings: Settings, data_dir: Path | None) -> Keys:
     """All of it is trained, unless the user says otherwise."""
-    name = settings.transformer.encoder
+    name, keys = settings.transformer.encoder, dict(_FOR_AN_ENCODER)
     if name == GENERATED:
-        return {}
-    config = encoder_config(hub.load_config(hub.config_folder(name)), name)
-    keys: Keys = {"transformer.max_tokens": min(config.positions, 256)}
+        return keys
+    config = encoder_config(hub.find(name, data_dir).config, name)
+    keys["transformer.max_tokens"] = min(config.positions, 256 if settings.table.text else 384)
     if config.width > _WIDEST_SMALL_ENCODER and settings.transformer.trained_layers is None:
         keys["train.learning_rate"] = 3e-5
     return keys
 
 
-def _epochs(train: Split, least: int = 3, examples: int = 20_000) -> Keys:
-    """A small file gets more, until the model has seen about that many examples."""
-    epochs = math.ceil(examples / len(train.examples))
-    return {"train.epochs": min(max(epochs, least), _MOST_EPOCHS)}
+def _in_its_language(keys: Keys, train: Split, data_dir: Path | None) -> Keys:
+    english = keys["transformer.encoder"]
+    texts = [text for example in train.examples for text in example.texts]
+    if vocabulary.knows(english, texts, data_dir):
+        return dict(keys)
+    _log.info("%s does not know this text, so the encoder is %s", english, _MULTILINGUAL[english])
+    return keys | {"transformer.encoder": _MULTILINGUAL[english]}
 
 
-def _runs(folder: RunFolder, stages: str) -> list[RunFolder]:
-    """The run itself, its stages that match this pattern, and `--tune`'s candidates."""
-    patterns = "run.json", f"{stages}/run.json", f"{folder.candidates.name}/*/*/run.json"
-    return [RunFolder(path.parent) for pattern in patterns for path in folder.path.glob(pattern)]
+def _whole_path(source: str) -> str:
+    """A file's whole path, so that the run can be scored again from another folder."""
+    is_file = Path(sources.parse(source).whole.partition("::")[0]).exists()
+    return str(Path(source).absolute()) if is_file else source

@@ -1,8 +1,6 @@
 """A linear model on TF-IDF, trained beside a run so that its scores have something to stand by."""
 
-import dataclasses
 import logging
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +12,11 @@ from debias_jax.losses.distributions import BIAS_FLOOR
 from debias_jax.models.linear import softmax_regression
 from debias_jax.parts import Corpus
 from debias_jax.progress import silenced
-from debias_jax.runs import decision, groups, splits
-from debias_jax.runs.biases import predict_biases, where_present
+from debias_jax.runs import decision
 from debias_jax.runs.evaluation import Evaluation
-from debias_jax.runs.resolve import resolve
+from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.run_folder import RunFolder
+from debias_jax.settings import HOLDOUT
 
 _log = logging.getLogger(__name__)
 
@@ -28,35 +26,51 @@ _WORDS = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\w--\p{Han}]
 """Where a script has no spaces, each character stands for a word."""
 
 
-def train_reference(folder: RunFolder, data_dir: Path | None) -> None:
-    """It gets the run's rows, its biases in a product, and its decision rule."""
-    settings, record = folder.settings(), folder.record()
-    scored = [name for name in ("dev", *settings.evaluation_sources) if name in record["inputs"]]
+def train_reference(prepared: Prepared, folder: RunFolder) -> None:
+    """Fits and scores the TF-IDF baseline, with the run's rows, bias product and decision rule."""
+    settings, corpus, task = prepared.settings, prepared.corpus, prepared.task
+    scored = [name for name in corpus.splits if name not in ("train", HOLDOUT)]
     if folder.linear.is_finished or not scored:
         return
     _log.info("Fitting a linear model to compare with")
-    recipe = resolve(settings)
+    tables = features(corpus)
+    biases = (
+        np.maximum(bias.pad(len(task.labels)), BIAS_FLOOR) for bias in prepared.biases["train"]
+    )
+    fit = _fit_each_label if task.is_multi_label else _fit_classes
+    kernel, bias = fit(prepared, tables.pop("train"), sum(biases, np.zeros(1)))
+
+    def evaluate(name: str, bias: np.ndarray) -> Evaluation:
+        logits = tables[name] @ kernel + bias
+        probabilities = special.expit(logits) if task.is_multi_label else special.softmax(logits, 1)
+        examples = corpus.splits[name].examples
+        return Evaluation(name, task, examples, probabilities, groups=prepared.groups[name])
+
     with silenced():
-        corpus = splits.read_corpus(settings, recipe, data_dir, folder.labels())
-        recipe = recipe.with_labels(corpus.labels, len(corpus.train[0].texts))
-        biases = where_present(predict_biases(recipe, corpus), settings, corpus)
-        task, tables, column = recipe.task, features(corpus), record.get("group_column")
-        offsets = sum((np.maximum(bias.to_matrix(), BIAS_FLOOR) for bias in biases["train"]), 0.0)
-        classes = np.asarray(task.classes(corpus.train))
-        kernel, bias = softmax_regression(tables.pop("train"), classes, PENALTY, offsets=offsets)
-
-        def evaluate(name: str, bias: np.ndarray) -> Evaluation:
-            split = corpus.splits[name]
-            probabilities = special.softmax(tables[name] @ kernel + bias, axis=1)
-            found = groups.groups_of(split, task, column, biases[name])
-            return dataclasses.replace(
-                Evaluation(name, task, split.examples, probabilities, None, {}), groups=found
-            )
-
         if settings.has_decision_rule:
-            held_out = evaluate(settings.choosing_split, bias)
-            bias = bias + decision.fit_offsets(held_out, str(settings.optimize))
+            bias = bias + decision.fit_offsets(evaluate(settings.choosing_split, bias), settings)
         folder.linear.finish({name: evaluate(name, bias).metrics() for name in scored}, {})
+
+
+def _fit_classes(prepared: Prepared, table: Any, offsets: np.ndarray) -> tuple[np.ndarray, ...]:
+    classes = np.asarray(prepared.task.classes(prepared.corpus.train))
+    return softmax_regression(table, classes, PENALTY, offsets=offsets)
+
+
+def _fit_each_label(prepared: Prepared, table: Any, offsets: np.ndarray) -> tuple[np.ndarray, ...]:
+    """One logit for each label. As in the biases, class 0 is that the label applies."""
+    examples, labels = prepared.corpus.train, prepared.task.labels
+    offsets = np.broadcast_to(offsets, (len(examples), len(labels), 2))
+    kernel, bias = np.zeros((table.shape[1], len(labels))), np.zeros(len(labels))
+    for place, label in enumerate(labels):
+        classes = np.array([label not in example.labels for example in examples], int)
+        if classes.min() == classes.max():
+            bias[place] = BIAS_FLOOR if classes[0] else -BIAS_FLOOR
+            continue
+        weights, constants = softmax_regression(table, classes, PENALTY, offsets=offsets[:, place])
+        kernel[:, place] = weights[:, 0] - weights[:, 1]
+        bias[place] = constants[0] - constants[1]
+    return kernel, bias
 
 
 def features(corpus: Corpus) -> dict[str, Any]:
@@ -79,7 +93,7 @@ def features(corpus: Corpus) -> dict[str, Any]:
             transform = _no_features
         for name, split in corpus.splits.items():
             blocks[name].append(transform([example.texts[place] for example in split.examples]))
-    return {name: sparse.hstack(own, "csr") for name, own in blocks.items()}
+    return {name: sparse.hstack(parts, "csr") for name, parts in blocks.items()}
 
 
 def _no_features(texts: list[str]) -> sparse.csr_matrix:

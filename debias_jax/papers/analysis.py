@@ -35,7 +35,9 @@ def analyze(
     summarizer = dataclasses.replace(model.predictor, predict=model.objective.summarize)
     sets: dict[str, dict[str, Any]] = {}
     states = []
-    for name, split in splits.read_scored_splits(model.settings, model.recipe, data_dir).items():
+    for name, split in splits.read_scored_splits(
+        model.settings, model.components, data_dir
+    ).items():
         examples = sample(split, most).examples
         _log.info("Probing %s", name)
         encoded = model.task.encode(examples, model.featurizer)

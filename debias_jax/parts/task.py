@@ -64,8 +64,8 @@ class Task(abc.ABC):
 
     labels: tuple[str, ...] = ()
     """The class names in the order of the logits, if the task has any."""
-    num_text_fields: int = 1
-    """How many texts each example has."""
+    num_text_fields: int | None = 1
+    """How many texts each example has. None admits one or two."""
 
     models: ClassVar[Addresses] = {}
     """The first lends its inputs to a plain Flax module."""
@@ -132,6 +132,10 @@ class Task(abc.ABC):
         """The method as it applies to this task."""
         return method
 
+    def adapt_logits(self, logits: Array) -> Array:
+        """The module's logits in the shape of the targets."""
+        return logits
+
     def readout(self, log_probs: Array) -> dict[str, Array]:
         """What `decode` needs of a batch's log-probabilities. It runs on the device."""
         return {"log_probs": log_probs}
@@ -141,7 +145,7 @@ class Task(abc.ABC):
         return [(len(self.labels),)] * len(examples)
 
     def bias_predictions(self, examples: Sequence[Any], bias: Ragged) -> list[BiasPrediction]:
-        """By default, what the task makes of the bias as if it were a model's output."""
+        """Each example's answer, by default as if the bias were a model's output."""
         outputs = {"log_probs": [bias[row] for row in range(len(examples))]}
         outcomes = self.outcomes(examples, self.decode(examples, Encoded(None), outputs))  # type: ignore[arg-type]
         return [BiasPrediction(outcome.answer, outcome.score > 0.5) for outcome in outcomes]
@@ -169,7 +173,16 @@ class Task(abc.ABC):
     @property
     def text_counts(self) -> tuple[int, ...]:
         """How many texts an input may have, for `Model.predict`."""
-        return (self.num_text_fields,)
+        return (self.num_text_fields,) if self.num_text_fields else (1, 2)
+
+    def check_text_fields(self, split: Split) -> None:
+        """Refuses examples that have more texts than the model reads, or fewer."""
+        for example in split.examples:
+            if len(example.texts) not in self.text_counts:
+                raise UserError(
+                    f"{split.source}, id {example.id}: it has {len(example.texts)} text(s), and "
+                    f"the model reads {self.text_counts[-1]}. Give --text as many columns."
+                )
 
     def texts_in(self, records: Iterable[Record], columns: Columns) -> list[tuple[str, ...]]:
         """Each row's texts in a data frame, for `Model.predict`."""
@@ -180,7 +193,7 @@ class Task(abc.ABC):
         """An unlabelled example of these texts, for `Model.predict`."""
         raise UserError("This model reads more than text. Use the predict command.")
 
-    def answers(self, examples: Sequence[Any], predictions: Any) -> list[str]:
+    def answers(self, examples: Sequence[Any], predictions: Any) -> list[Any]:
         """Each example's answer, for `Model.predict`."""
         return [outcome.answer for outcome in self.outcomes(examples, predictions)]
 

@@ -12,22 +12,23 @@ import numpy as np
 from debias_jax.errors import UserError
 from debias_jax.parts import BiasModel, Corpus, Task
 from debias_jax.ragged import Ragged
-from debias_jax.runs.recipe import Components
+from debias_jax.runs.components import Components
 from debias_jax.settings import Settings
+from debias_jax.shortcuts.strength import warn_of_extremes
 from debias_jax.storage import cache
 from debias_jax.storage.files import digest_rows
 
 _log = logging.getLogger(__name__)
 
 
-def predict_biases(recipe: Components, corpus: Corpus) -> dict[str, list[Ragged]]:
+def predict_biases(components: Components, corpus: Corpus) -> dict[str, list[Ragged]]:
     """For each split, the log-probabilities of each bias-only model."""
     contents = functools.cache(
         lambda: {name: digest_rows(split.examples) for name, split in corpus.splits.items()}
     )
     found = []
-    for name, model in recipe.biases:
-        fit = functools.partial(_fit, name, model, recipe.task, corpus)
+    for name, model in components.biases:
+        fit = functools.partial(_fit, name, model, components.task, corpus)
         if (key := model.cache_key(corpus)) is None:
             found.append(fit())
         else:
@@ -36,19 +37,28 @@ def predict_biases(recipe: Components, corpus: Corpus) -> dict[str, list[Ragged]
     return {split: [bias[split] for bias in found] for split in corpus.splits}
 
 
-def where_present(
+def drop_constant_biases(
     biases: dict[str, list[Ragged]], settings: Settings, corpus: Corpus
 ) -> dict[str, list[Ragged]]:
-    """Another file need not have a shortcut's column. Its rows then get one bias, left out here."""
+    """Drops the biases of splits on which they are constant, as without the shortcut's column."""
 
     def is_present(name: str) -> bool:
         if not (settings.shortcuts and corpus.labels):
             return True
-        tables = (bias.to_matrix() for bias in biases[name])
-        is_cut_from_train = settings.train.holdout and name == settings.holdout_name
-        return name == "train" or bool(is_cut_from_train) or any((t != t[0]).any() for t in tables)
+        tables = (bias.pad(len(corpus.labels)) for bias in biases[name])
+        is_cut_from_train = name not in settings.evaluation_sources
+        return is_cut_from_train or any((table != table[0]).any() for table in tables)
 
-    return {name: own if is_present(name) else [] for name, own in biases.items()}
+    return {name: found if is_present(name) else [] for name, found in biases.items()}
+
+
+def warn_of_extreme_biases(components: Components, corpus: Corpus, biases: list[Ragged]) -> None:
+    """Warns of a classifier's shortcut that says nothing of its training rows, or everything."""
+    specs = [shortcut.spec for shortcut in components.shortcuts]
+    classes = components.task.classes(corpus.train)
+    for (name, _), bias in zip(components.biases, biases, strict=True):
+        if name in specs and classes is not None:
+            warn_of_extremes(name, bias.to_matrix(), classes)
 
 
 def _cached(content: object, fit: Callable[[], dict[str, Ragged]]) -> dict[str, Ragged]:

@@ -1,116 +1,150 @@
-"""`eval`: scores a trained model again."""
+"""`eval`: scores a stored model again."""
 
 import dataclasses
 import logging
-from pathlib import Path
+from collections.abc import Sequence
 
-from debias_jax.data import leaks, sources
+from debias_jax.data.formats.columns import Columns
+from debias_jax.data.groups import groups_in
+from debias_jax.data.labels import LabelMap, in_order
 from debias_jax.data.loading import parsed_once
 from debias_jax.errors import UserError
+from debias_jax.metrics import Groups, hans, scores
 from debias_jax.parts import Split
 from debias_jax.progress import silenced
 from debias_jax.runs import groups, splits
-from debias_jax.runs.biases import predict_biases, where_present
+from debias_jax.runs.biases import drop_constant_biases, predict_biases
 from debias_jax.runs.evaluation import Evaluation, with_averages
-from debias_jax.runs.resolve import resolve
+from debias_jax.runs.opened import StoredModel
+from debias_jax.runs.resolve import resolve_plain
+from debias_jax.runs.resume import relocated
 from debias_jax.runs.run_folder import RunFolder, Scores
-from debias_jax.runs.trained import TrainedModel
 from debias_jax.settings import is_address
+from debias_jax.storage import cache
 
 _log = logging.getLogger(__name__)
 
 
 @parsed_once()
-def evaluate(
-    model: TrainedModel,
-    folder: RunFolder | None,
-    source: str | None,
-    data_dir: Path | None,
-    *,
-    group: str | None = None,
-    encoding: str | None = None,
-) -> Scores:
-    """Scores the run's own evaluation splits again, or else `source`, as the split `input`.
-
-    Args:
-        folder: The model's run. A model that has none needs a `source`.
-        group: A column to take the groups from, in place of the run's own.
-    """
-    if folder is not None:
-        data_dir = folder.data_dir(data_dir)
-    if group is not None:
-        columns = model.recipe.columns._replace(others=None)
-        model = dataclasses.replace(
-            model, recipe=dataclasses.replace(model.recipe, columns=columns)
-        )
-    if source is not None:
-        data = {"input": model.read(source, data_dir, labelled=True, encoding=encoding)}
-        if folder is not None:
-            _report_shared(folder, model, data, data_dir)
-    else:
-        assert folder is not None
-        data = splits.read_scored_splits(model.settings, model.recipe, data_dir)
-        folder.check_inputs({name: split.describe() for name, split in data.items()})
+def evaluate_run(model: StoredModel, group: Sequence[str] = ()) -> Scores:
+    """Scores a run's own evaluation splits again. `group` takes the place of its own groups."""
+    trained, folder = model.trained, _run_folder(model)
+    if folder is None:
+        raise UserError(f"{model.name} is no run, so eval needs --input, the file to score.")
+    settings = relocated(trained.settings, folder.path)
+    columns = trained.components.columns._replace(others=tuple(group))
+    components = dataclasses.replace(trained.components, columns=columns)
+    needs_seen = not settings.is_generated and settings.train.split_by != "exact_text"
+    seen = model.seen if needs_seen else None
+    data = splits.read_scored_splits(settings, components, model.data_dir, seen)
+    folder.check_inputs({name: split.describe() for name, split in data.items()})
     metrics, sizes = {}, {}
     for name, split in data.items():
-        predictions = model.predict(split)
-        if model.task.classes(split.examples) is None:
-            found = None
-        elif group is not None:
-            found = groups.from_column(split, group)
-        elif folder is None:
-            found = (
-                groups.from_column(split, column)
-                if (column := next(iter(model.settings.table.group), None))
-                else None
-            )
-        elif source is not None:
-            found = _new_groups(folder, model, split, data_dir)
-        else:
-            found = folder.outcomes(name).get("group") if folder.is_finished else None
-        if group is not None and found is None:
-            raise UserError(f"{split.source} has no classes, or no column {group}. Check --group.")
-        evaluation = Evaluation(name, model.task, split.examples, predictions, None, {}, found)
-        metrics[name], sizes[name] = evaluation.metrics(), len(evaluation.outcomes)
-    return metrics if source is not None else with_averages(metrics, sizes, model.settings)
-
-
-def _report_shared(
-    folder: RunFolder, model: TrainedModel, data: dict[str, Split], data_dir: Path | None
-) -> None:
-    """Only for a run on the user's own files: a published set might need a download."""
-    if not all(map(sources.path_of, model.settings.sources)):
-        return
-    try:
-        with silenced():
-            corpus = splits.read_corpus(model.settings, model.recipe, data_dir, model.task.labels)
-        folder.check_inputs({"train": corpus.splits["train"].describe()})
-    except UserError as error:
-        _log.warning("Rows that were trained on are not counted. %s", error)
-    else:
-        leaks.report_shared(corpus.splits["train"], data.items())
-
-
-def _new_groups(
-    folder: RunFolder, model: TrainedModel, split: Split, data_dir: Path | None
-) -> list[str] | None:
-    """The run's column, or else what its shortcuts say, which needs its training data."""
-    settings, column = model.settings, folder.record().get("group_column")
-    if column is not None:
-        return groups.from_column(split, column)
-    if not settings.shortcuts or is_address(settings.bias or ""):
-        return None
-    settings = settings.with_keys({"method": "none", "options.method": {}})
-    recipe = resolve(settings).with_labels(model.task.labels, model.task.num_text_fields)
-    try:
-        with silenced():
-            corpus = splits.read_corpus(settings, recipe, data_dir, model.task.labels)
-        folder.check_inputs({"train": corpus.splits["train"].describe()})
-        corpus = dataclasses.replace(
-            corpus, splits={"train": corpus.splits["train"], "input": split}
+        found = _named_groups(split, group) if group else _stored_groups(folder, name)
+        evaluation = Evaluation(
+            name, trained.task, split.examples, trained.predict(split), groups=found
         )
-        biases = where_present(predict_biases(recipe, corpus), settings, corpus)
+        metrics[name] = evaluation.metrics()
+        sizes[name] = len(evaluation.outcomes)
+    return with_averages(metrics, sizes, settings)
+
+
+@parsed_once()
+def evaluate_file(
+    model: StoredModel,
+    source: str,
+    given: Columns,
+    group: Sequence[str] = (),
+    label_map: LabelMap = None,
+) -> Scores:
+    """Scores a file, as the split `input`, without the rows that the model has seen.
+
+    Args:
+        given: The columns that the user named. The others are the training's.
+    """
+    columns = model.columns(given)._replace(others=None)
+    whole = model.read(source, columns, labelled=True)
+    split = whole if "generated:" in source else model.unseen(whole)
+    if not split.examples:
+        raise UserError(f"{split.source}: {model.name} has seen all of its rows. Give other rows.")
+    found = _named_groups(split, group) if group else _usual_groups(model, split)
+    with cache.bypassed():
+        figures = _scores(model, split, columns, label_map, found)
+    if left_out := len(whole.examples) - len(split.examples):
+        figures["rows_left_out"] = left_out
+    return {"input": figures}
+
+
+def _scores(
+    model: StoredModel, split: Split, columns: Columns, label_map: LabelMap, found: Groups | None
+) -> dict[str, float]:
+    task = model.trained.task
+    if task.is_classification:
+        model.check_suits(split)
+        if task.is_multi_label or split.label_names:
+            return scores(model.problems(split, columns, label_map), found)
+        mapping = model.label_mapping(split, columns, label_map)
+        if _is_hans(split):  # Its scorer collapses the other labels itself, by both rules.
+            mapping = {name: label for name, label in mapping.items() if label == hans.ENTAILMENT}
+        labels = tuple(mapping.get(name, name) for name in task.labels)
+        if len(set(labels)) < len(labels):
+            return scores(model.problems(split, columns, label_map), found)
+        model.log_renamed(mapping)
+        task = dataclasses.replace(task, labels=labels)
+    task.align_labels(split)
+    predictions = model.trained.predict(split)
+    return Evaluation("input", task, split.examples, predictions, groups=found).metrics()
+
+
+def _is_hans(split: Split) -> bool:
+    return set(in_order(split)) == {hans.ENTAILMENT, hans.NON_ENTAILMENT}
+
+
+def _run_folder(model: StoredModel) -> RunFolder | None:
+    folder = model.trained.folder
+    return RunFolder(folder) if folder is not None and RunFolder(folder).is_started else None
+
+
+def _named_groups(split: Split, columns: Sequence[str]) -> Groups:
+    has_columns = hasattr(split.examples[0], "columns")
+    for column in columns:
+        if not has_columns or groups_in(split, [column]) is None:
+            raise UserError(f"{split.source} has no classes, or no column {column}. Check --group.")
+    found = groups_in(split, columns)
+    assert found is not None
+    return found
+
+
+def _stored_groups(folder: RunFolder, name: str) -> Groups | None:
+    rows = folder.outcomes(name).get("groups") if folder.is_finished else None
+    return None if rows is None else Groups.of(rows)
+
+
+def _usual_groups(model: StoredModel, split: Split) -> Groups | None:
+    """The training's group columns, or else what a run's shortcuts say, which needs its data."""
+    trained, folder = model.trained, _run_folder(model)
+    if trained.record is None or not trained.task.is_classification:
+        return None
+    if trained.group_columns:
+        return groups_in(split, trained.group_columns)
+    settings = trained.settings
+    # Opening a run never imports the code of a user's bias or shortcut.
+    is_built_in = all(s.partition(":")[0] in trained.task.shortcuts for s in settings.shortcuts)
+    if not (folder and settings.shortcuts and is_built_in) or is_address(settings.bias or ""):
+        return None
+    settings = relocated(settings, folder.path)
+    try:
+        with silenced():
+            components = resolve_plain(settings, trained.components)
+            corpus = splits.read_corpus(settings, components, model.data_dir, trained.task.labels)
+        train = corpus.splits["train"]
+        folder.check_inputs({"train": train.describe()})
+        corpus = dataclasses.replace(corpus, splits={"train": train, "input": split})
+        with cache.bypassed():
+            biases = drop_constant_biases(predict_biases(components, corpus), settings, corpus)
     except UserError as error:
         _log.warning("The rows are not scored by group, which needs the training data. %s", error)
         return None
-    return groups.groups_of(split, model.task, None, biases["input"])
+    # The file may name its classes otherwise, and a group is what the bias answers.
+    rows = Split(split.source, corpus.train[:1])
+    return groups.groups_of(rows, trained.task, (), biases["input"])

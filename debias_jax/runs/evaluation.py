@@ -27,7 +27,7 @@ from debias_jax.parts.method import ENSEMBLE
 from debias_jax.parts.task import Outcome, Task
 from debias_jax.ragged import Ragged
 from debias_jax.runs.cautions import warn_of_ensemble_gap
-from debias_jax.runs.recipe import Locator
+from debias_jax.runs.components import Locator
 from debias_jax.runs.run_folder import RunFolder, Scores
 from debias_jax.settings import Settings
 from debias_jax.text import valid_unicode

@@ -5,25 +5,29 @@ from pathlib import Path
 
 from debias_jax.data import sources
 from debias_jax.data.examples import Split
-from debias_jax.runs.trained import TrainedModel
-from debias_jax.storage.files import DataFile
+from debias_jax.data.formats.columns import Columns
+from debias_jax.runs.opened import StoredModel
+from debias_jax.storage import cache
+from debias_jax.storage.files import DataFile, no_more_open_than
 from debias_jax.storage.folders import claim_file
 from debias_jax.tables.reading import read_records
 
 
-def predict(
-    model: TrainedModel,
-    source: str,
-    output: Path,
-    data_dir: Path | None,
-    encoding: str | None = None,
-) -> int:
-    """Writes a prediction for every row of `source`, and returns how many."""
-    split = model.read(source, data_dir, labelled=False, encoding=encoding)
-    inputs = filter(None, map(sources.path_of, (source, *model.settings.sources)))
-    claim_file(output, inputs, functools.partial(_holds_predictions, split))
-    model.task.check_output(output, split)
-    model.task.write_for_user(output, split, model.predict(split))
+def predict(model: StoredModel, source: str, given: Columns, output: Path) -> int:
+    """Writes a prediction for every row of `source`, and returns how many. It caches nothing.
+
+    Args:
+        given: The columns that the user named. The others are the training's.
+    """
+    trained, task = model.trained, model.trained.task
+    with cache.bypassed(), no_more_open_than([sources.path_of(source)]):
+        split = model.read(source, model.columns(given), labelled=False)
+        named = [source, *(trained.settings.sources if trained.record else ())]
+        inputs = filter(None, map(sources.path_of, named))
+        claim_file(output, inputs, functools.partial(_holds_predictions, split))
+        task.check_output(output, split)
+        task.align_labels(split)
+        task.write_for_user(output, split, trained.predict(split))
     return len(split.examples)
 
 

@@ -11,39 +11,51 @@ from debias_jax.parts.method import BASELINE
 from debias_jax.parts.task import Addresses
 from debias_jax.parts.variant import Variant
 from debias_jax.runs import building
-from debias_jax.runs.recipe import Components
+from debias_jax.runs.components import Components
 from debias_jax.settings import Settings, is_address
 from debias_jax.shortcuts import specs
 
 TASKS: Addresses = {
     "spans": "debias_jax.tasks.spans:configured",
     "classification": "debias_jax.tasks.classification:ClassificationTask",
+    "multi_label": "debias_jax.tasks.multi_label:MultiLabelTask",
     "vqa": "debias_jax.tasks.vqa:configured",
 }
 
 
 def resolve(settings: Settings) -> Components:
     """Every part that training needs. It reads no data, and refuses parts that do not fit."""
-    main = _main_model(settings)
+    return with_method(resolve_plain(settings), settings)
+
+
+def resolve_plain(settings: Settings, main: Components | None = None) -> Components:
+    """The parts that a run shares with its baseline: all but the method and the stages.
+
+    Args:
+        main: The task and the model, if they are made already.
+    """
+    main = main or _main_model(settings)
     task = main.task
     shortcuts = [specs.parse(s, task.shortcuts, settings.table.text) for s in settings.shortcuts]
     biases = [(s.spec, s.bias(settings, task, main.architecture)) for s in shortcuts]
     if settings.bias:
         biases.insert(0, (settings.bias, building.bias(_look_up(settings, "bias", task.biases))))
+    columns = columns_of(settings, shortcuts).keeping(task.labels)
+    return dataclasses.replace(
+        main, columns=columns, biases=tuple(biases), shortcuts=tuple(shortcuts)
+    )
+
+
+def with_method(shared: Components, settings: Settings) -> Components:
+    """Adds the config's method, and the stages that it needs."""
+    task = shared.task
     method = building.method(_look_up(settings, "method", task.methods))
-    _check(settings, task, method, has_biases=bool(biases))
+    _check(settings, task, method, has_biases=bool(shared.biases))
     stages = {stage.folder: stage for stage in method.stages}
     if settings.train.only_unsolved or (settings.with_baseline and settings.method != "none"):
         stages.setdefault(BASELINE.folder, BASELINE)
-    method = main.variant.adapt_method(task.adapt(with_plain_loss(method, settings.plain_weight)))
-    return dataclasses.replace(
-        main,
-        columns=_columns(settings, shortcuts),
-        method=method,
-        biases=tuple(biases),
-        stages=tuple(stages.values()),
-        shortcuts=tuple(shortcuts),
-    )
+    method = shared.variant.adapt_method(task.adapt(with_plain_loss(method, settings.plain_weight)))
+    return dataclasses.replace(shared, method=method, stages=tuple(stages.values()))
 
 
 def resolve_stored(settings: Settings, *, trust_code: bool) -> Components:
@@ -68,10 +80,10 @@ def _check(settings: Settings, task: Task, method: Method, *, has_biases: bool) 
     if method.needs_groups and not has_groups:
         raise UserError(f"method={settings.method} needs groups. Give --group, or a shortcut.")
     if not task.is_classification and (settings.has_decision_rule or settings.table.group):
-        raise UserError("--optimize and --group are for classification. Leave them out.")
+        raise UserError("--optimize, --max_fpr and --group are for classification. Leave them out.")
     if settings.optimize == "worst_group" and not has_groups:
         raise UserError("--optimize=worst_group needs groups. Give --group, or a shortcut.")
-    if (settings.has_decision_rule or settings.train.patience) and not has_held_out:
+    if settings.makes_choices and not has_held_out:
         raise UserError(
             "optimize and train.patience choose on held-out rows. Set train.holdout, or data.dev."
         )
@@ -93,7 +105,7 @@ def _main_model(settings: Settings) -> Components:
     architecture = building.architecture(_look_up(settings, "model", task.models), stand_in)
     architecture = variant.adapt_model(architecture)
     return Components(
-        architecture.adapt(task), architecture, variant, _columns(settings, []), plain()
+        architecture.adapt(task), architecture, variant, columns_of(settings, []), plain()
     )
 
 
@@ -116,7 +128,8 @@ def _look_up(settings: Settings, key: str, known: Addresses) -> PartSpec:
     return PartSpec.at(key, name, known.get(name, name), settings, options)
 
 
-def _columns(settings: Settings, shortcuts: list[specs.Shortcut]) -> Columns:
+def columns_of(settings: Settings, shortcuts: list[specs.Shortcut]) -> Columns:
+    """How a run reads a table. A user's bias or method may want any column, so it keeps all."""
     table, wanted = settings.table, [shortcut.columns for shortcut in shortcuts]
     others = None
     if (

@@ -4,7 +4,6 @@ import dataclasses
 import importlib.metadata
 import logging
 import platform
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,36 +12,14 @@ from debias_jax.errors import UserError
 from debias_jax.settings import Settings
 from debias_jax.storage import folders
 from debias_jax.storage.files import DataFile, atomically, write_json
+from debias_jax.storage.migrations import migrate_outcomes, read_versioned, write_versioned
 
 _log = logging.getLogger(__name__)
-
-FORMAT_VERSION = 2
-"""Format 2 adds config keys, frozen weights, a decision rule and early stopping to format 1."""
-
-TUNING_RULE = 2
-"""How `--tune` chose when a run began. Rule 1, which is not recorded, had no stress set."""
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "spacy", "tokenizers")
 
 Scores = dict[str, dict[str, float]]
 """Figures by split, then by name."""
-
-
-def read_versioned(path: Path) -> dict[str, Any]:
-    """A JSON record, if this release knows its format."""
-    record = DataFile(path).read_json()
-    version = record.get("format_version") if isinstance(record, dict) else None
-    if version not in range(1, FORMAT_VERSION + 1):
-        raise UserError(
-            f"{path} has format version {version}, and this debias_jax reads up to "
-            f"{FORMAT_VERSION}. "
-            "Upgrade debias_jax, or use another folder."
-        )
-    return record
-
-
-def write_versioned(path: Path, record: dict[str, Any]) -> None:
-    write_json(path, {"format_version": FORMAT_VERSION} | record)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +72,7 @@ class RunFolder:
 
     @property
     def linear(self) -> "RunFolder":
-        """It holds only the scores of `fit`'s linear reference."""
+        """The scores of `fit`'s linear reference, and nothing else of a run."""
         return self.stage("linear")
 
     @property
@@ -143,19 +120,15 @@ class RunFolder:
     def settings(self) -> Settings:
         return Settings.model_validate(self.record()["config"])
 
-    def labels(self, stages: Iterable[str] = ()) -> tuple[str, ...] | None:
+    def first_begun(self) -> "RunFolder | None":
+        """This run, or else one of its stages, once it has begun."""
+        records = [self.path / "run.json", *sorted(self.path.glob("*/run.json"))]
+        return next((RunFolder(r.parent) for r in records if folders.RUN.read(r.parent)), None)
+
+    def labels(self) -> tuple[str, ...] | None:
         """The classes in the order of the logits, once the run or one of its stages has begun."""
-        record = self._first_record(stages)
-        return record and tuple(record["labels"])
-
-    def packs(self, stages: Iterable[str] = ()) -> bool | None:
-        """`runtime.pack`, once the run or one of its stages has begun. Format 1 never packed."""
-        record = self._first_record(stages)
-        return record and record["config"]["runtime"].get("pack", False)
-
-    def _first_record(self, stages: Iterable[str]) -> Any:
-        begun = [folder for folder in (self, *map(self.stage, stages)) if folder.is_started]
-        return begun[0].record() if begun else None
+        begun = self.first_begun()
+        return tuple(begun.record()["labels"]) if begun else None
 
     def data_dir(self, given: Path | None) -> Path | None:
         """The given data directory, or else the run's own if it is still there."""
@@ -165,7 +138,7 @@ class RunFolder:
     def check_settings(self, settings: Settings) -> None:
         """Refuses a folder that holds another run, or files that this run would overwrite."""
         if folders.RUN.claim(self.path) is not None:
-            old, new = self.settings().identity(), settings.identity()
+            old, new = (each.portable().identity() for each in (self.settings(), settings))
             differences = [
                 f"{key} ({old.get(key)} there, {new.get(key)} here)"
                 for key in sorted(old.keys() | new.keys())
@@ -186,7 +159,7 @@ class RunFolder:
                 )
 
     def warn_of_other_rows(self, inputs: dict[str, dict[str, Any]]) -> None:
-        """An earlier release may have misread a file that has not changed."""
+        """Warns if an unchanged file gives other rows than it did, as after a mended reader."""
         for name, old in self.record()["inputs"].items():
             if name in inputs and old.get("rows") != inputs[name].get("rows"):
                 _log.warning(
@@ -196,10 +169,13 @@ class RunFolder:
                 )
 
     def start(self, settings: Settings, **facts: object) -> None:
-        versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+        installed = (
+            found for name in _LIBRARIES for found in importlib.metadata.distributions(name=name)
+        )
+        versions = {library.name: library.version for library in installed}
         versions |= {"debias_jax": __version__, "python": platform.python_version()}
         record = {"config": settings.model_dump(mode="json"), **facts, "versions": versions}
-        write_versioned(self.path / "run.json", record | {"tuning_rule": TUNING_RULE})
+        write_versioned(self.path / "run.json", record)
 
     def finish(self, metrics: Scores, diagnostics: Scores) -> None:
         write_json(self.path / "diagnostics.json", diagnostics)
@@ -234,7 +210,7 @@ class RunFolder:
 
         with self._outcomes(split).open("rb") as stream:
             table = parquet.read_table(stream, columns=columns, use_threads=False, pre_buffer=False)
-        return table.to_pydict()
+        return migrate_outcomes(table.to_pydict())
 
     def has_outcomes(self, split: str) -> bool:
         return self._outcomes(split).exists()

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,8 @@ from debias_jax.parts.method import Params
 from debias_jax.progress import silenced
 from debias_jax.runs import output_layer
 from debias_jax.runs.cautions import warn_of_weak_teacher
-from debias_jax.runs.recipe import Components
+from debias_jax.runs.components import Components
+from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.resolve import resolve_stored
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.splits import read_corpus
@@ -36,7 +36,7 @@ _PLAIN = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Consulted:
+class FinishedStage:
     """A `TrainedStage`. It reads the run's own encoded rows, so the two must share a featurizer."""
 
     folder: RunFolder
@@ -44,27 +44,27 @@ class Consulted:
     rows: Encoded
 
     def log_probs(self) -> list[np.ndarray]:
-        outputs, task = self._ask(self._objective.predict), self.trainable.task
+        outputs, task = self._predict(self._objective.predict), self.trainable.task
         examples = self.trainable.corpus.train
         predictions = task.decode(examples, self.rows, outputs)
         warn_of_weak_teacher(self.folder.path.name, task, examples, predictions)
         return outputs["log_probs"]
 
     def hidden(self) -> np.ndarray:
-        return np.array(self._ask(self._objective.summarize)["summary"])
+        return np.array(self._predict(self._objective.summarize)["summary"])
 
     def is_unseen(self) -> np.ndarray:
         corpus = self.trainable.corpus
         with silenced():
-            own = read_corpus(self._settings, self._recipe, corpus.data_dir, corpus.labels)
-        seen = {(example.id, example.texts) for example in own.train}
+            stage = read_corpus(self._settings, self._components, corpus.data_dir, corpus.labels)
+        seen = {(example.id, example.texts) for example in stage.train}
         return np.array([(example.id, example.texts) not in seen for example in corpus.train])
 
     def with_output_layer(self, kernel: np.ndarray, bias: np.ndarray) -> Params:
         return output_layer.replaced(self._params, kernel, bias)
 
-    def _ask(self, predict: Callable[..., Any]) -> dict[str, list[np.ndarray]]:
-        runtime, packs = self._settings.runtime, self._own.reads_packed
+    def _predict(self, predict: Callable[..., Any]) -> dict[str, list[np.ndarray]]:
+        runtime, packs = self._settings.runtime, self._model.reads_packed
         predictor = make_predictor(runtime, predict, Devices(), reads_packed=packs)
         return predictor(self._params, self.rows, f"Asking the {self.folder.path.name}")
 
@@ -77,30 +77,32 @@ class Consulted:
         return self.folder.settings()
 
     @functools.cached_property
-    def _recipe(self) -> Components:
+    def _components(self) -> Components:
         # The stage's config was checked against the user's, so it names no code that they did not.
         return resolve_stored(self._settings, trust_code=True)
 
     @functools.cached_property
-    def _own(self) -> PartlyFrozenModel:
-        return dataclasses.replace(self.trainable, architecture=self._recipe.architecture)
+    def _model(self) -> PartlyFrozenModel:
+        return dataclasses.replace(self.trainable, architecture=self._components.architecture)
 
     @functools.cached_property
     def _objective(self) -> Objective:
-        return self._recipe.objective(self._own.module, self._settings.train)
+        return self._components.objective(self._model.module, self._settings.train)
 
 
 def settings_of_stage(settings: Settings, stage: Stage) -> Settings:
     return settings.with_keys(_PLAIN | dict(stage.overrides))
 
 
-def solved_by_probes(folder: RunFolder, examples: list[Any], data_dir: Path | None) -> list[str]:
-    """The ids that Vasko's data selection drops (section 3.4).
+def drop_solved(prepared: Prepared, folder: RunFolder) -> None:
+    """Drops the training questions that the baseline solves by a heuristic (Vasko, section 3.4).
 
     A resumed run keeps its first choice, which other devices might round differently.
     """
+    train = prepared.corpus.splits["train"]
     if folder.is_started:
-        return folder.record()["inputs"]["train"]["remarks"].get(SOLVED, [])
-    baseline = TrainedModel.load(folder.baseline, data_dir, trust_code=True)
+        train.drop(folder.record()["inputs"]["train"]["remarks"].get(SOLVED, []), SOLVED)
+        return
+    baseline = TrainedModel.load(folder.baseline, prepared.data_dir, trust_code=True)
     select: Any = import_object(str(baseline.task.data_selection))
-    return select(baseline, examples, data_dir)
+    train.drop(select(baseline, train.examples, prepared.data_dir), SOLVED)

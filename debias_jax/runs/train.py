@@ -1,219 +1,147 @@
-"""Runs an experiment from its data to its scores, or resumes it."""
+"""Trains a run's stages and then the run, or resumes them."""
 
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from debias_jax.architectures.trainable import PartlyFrozenModel
-from debias_jax.architectures.word_features import WordFeaturizer
 from debias_jax.data import sources
-from debias_jax.data.loading import parsed_once
-from debias_jax.metrics.cells import number_cells
-from debias_jax.parts import Corpus, Encoded, Method, Stage, TrainingData
-from debias_jax.parts.method import TrainedStage
+from debias_jax.errors import UserError
 from debias_jax.progress import collected_warnings, silenced
-from debias_jax.ragged import Ragged
-from debias_jax.runs import groups, hardware, splits, stages
-from debias_jax.runs.biases import predict_biases, where_present
-from debias_jax.runs.experiment import Experiment
-from debias_jax.runs.recipe import Components
-from debias_jax.runs.resolve import resolve
+from debias_jax.runs import hardware, splits, stages
+from debias_jax.runs.components import Components
+from debias_jax.runs.prepare import Inputs, Prepared
+from debias_jax.runs.resolve import with_method
+from debias_jax.runs.run import Run
 from debias_jax.runs.run_folder import RunFolder
-from debias_jax.settings import Settings
-from debias_jax.shortcuts import specs
-from debias_jax.shortcuts.strength import warn_of_extremes
+from debias_jax.settings import Settings, code_file
 from debias_jax.storage import folders
-from debias_jax.storage.files import DataFile, digest
+from debias_jax.storage.files import copy_if_missing, digest, no_more_open_than
 from debias_jax.storage.locks import lock
 from debias_jax.training import hosts
 from debias_jax.training.devices import Devices
 
 _log = logging.getLogger(__name__)
 
-Consult = Callable[[RunFolder, PartlyFrozenModel, Encoded], TrainedStage]
 
-
-@parsed_once()
-def train(
-    settings: Settings,
-    workdir: Path,
-    data_dir: Path | None = None,
-    *,
-    meanwhile: Callable[[], object] = lambda: None,
-) -> RunFolder:
-    """Trains the run's stages first, if it has any. `meanwhile` is as in `Experiment.run`."""
-    recipe, folder = resolve(settings), RunFolder(workdir)
-    hardware.start_devices(hardware.cpu_devices(settings, recipe.architecture))
-    runs = [(stages.settings_of_stage(settings, s), folder.stage(s.folder)) for s in recipe.stages]
-    runs.append((settings, folder))
-    with contextlib.ExitStack() as stack:
-        hosts.on_primary(lambda: stack.enter_context(lock(workdir)))
-        for own_settings, own_folder in runs:
-            own_folder.check_settings(own_settings)
-        stack.enter_context(hardware.keeping_programs(workdir))
-        warnings = stack.enter_context(collected_warnings())
-        stack.callback(lambda: folder.add_warnings(warnings if hosts.is_primary() else []))
-        for own_settings, own_folder in runs:
-            _log.info(
-                "Run %s, method %s, in %s", settings.name, own_settings.method, own_folder.path
-            )
-            if own_folder.is_finished:
-                with silenced():
-                    corpus = splits.read_corpus(own_settings, recipe, data_dir, own_folder.labels())
-                own_folder.check_inputs(_inputs(own_settings, recipe, corpus))
-                _log.info("This run has already finished.")
-            elif own_folder == folder:
-                prepare(own_settings, own_folder, data_dir).run(meanwhile=meanwhile)
-            else:
-                prepare(own_settings, own_folder, data_dir).run(is_stage=True)
+def train(settings: Settings, workdir: Path, inputs: Inputs) -> RunFolder:
+    """One whole run, in a folder that it locks."""
+    folder = RunFolder(workdir)
+    _start_devices(settings, inputs.prepare(settings, folder))
+    with as_private_as_data(settings), locked(folder), keeping_warnings(folder):
+        train_locked(settings, folder, inputs)
     return folder
 
 
-def prepare(settings: Settings, folder: RunFolder, data_dir: Path | None) -> Experiment:
-    """Assembles the experiment and starts its folder. Every host does, and they must agree."""
-    is_started = folder.is_started
-    devices = hardware.start_devices(hardware.cpu_devices(settings, resolve(settings).architecture))
-    experiment = assemble(settings, folder, data_dir, devices)
-    _start(experiment, is_started=is_started)
-    return experiment
-
-
-def assemble(
+def train_locked(
     settings: Settings,
     folder: RunFolder,
-    data_dir: Path | None,
-    devices: Devices,
-    *,
-    consult: Consult = stages.Consulted,
-) -> Experiment:
-    """Reads the data, fits the bias-only models and encodes every split. It writes no folder."""
-    recipe, is_started = resolve(settings), folder.is_started
-    architecture = recipe.architecture
-    if not is_started:  # A folder keeps its word vectors.
-        sources.fetch_missing([*settings.sources, *architecture.sources], data_dir)
-    stage_names = [stage.folder for stage in recipe.stages]
-    if (packs := folder.packs(stage_names)) is not None:
-        settings = settings.with_keys({"runtime.pack": packs})
-    labels = folder.labels(stage_names)
-    corpus = splits.read_corpus(settings, recipe, data_dir, labels)
-    recipe = recipe.with_labels(corpus.labels, len(corpus.train[0].texts))
-    if is_started:
-        folder.check_inputs(_inputs(settings, recipe, corpus))
-    if settings.train.only_unsolved:
-        solved = stages.solved_by_probes(folder, corpus.train, data_dir)
-        corpus.splits["train"].drop(solved, stages.SOLVED)
-
-    assets = _assets(folder, recipe.method)
-    featurizer = (
-        architecture.load_featurizer(assets, data_dir)
-        if assets
-        else architecture.new_featurizer(corpus)
-    )
-    if is_started and isinstance(featurizer, WordFeaturizer):
-        corpus.adopt_vectors(settings.words.vectors, featurizer.vectors)
-    column = groups.group_column(settings, corpus.splits["train"])
-    biases = _biases(settings, recipe, corpus)
-    trainable = PartlyFrozenModel(architecture, recipe.task, featurizer, corpus, assets)
-    encoded = {
-        name: trainable.inputs(
-            recipe.task.encode(split.examples, featurizer, biases[name], training=name == "train")
-        )
-        for name, split in corpus.splits.items()
+    inputs: Inputs,
+    while_compiling: Callable[[Prepared], object] = lambda prepared: None,
+) -> Prepared:
+    """`train`, for a caller that holds the lock. It returns what the run was made from."""
+    prepared = inputs.prepare(settings, folder)
+    components = with_method(prepared.unlabelled, settings)
+    devices = _start_devices(settings, prepared)
+    if (begun := folder.first_begun()) is not None:  # It decides which rows share a batch.
+        settings = settings.with_keys({"runtime.pack": begun.settings().runtime.pack})
+    earlier = {
+        folder.stage(stage.folder): stages.settings_of_stage(settings, stage)
+        for stage in components.stages
     }
-    biases = where_present(biases, settings, corpus)
-    grouped = {
-        name: groups.groups_of(split, recipe.task, column, biases[name])
-        for name, split in corpus.splits.items()
-    }
-    data = _training_data(folder, trainable, encoded["train"], grouped["train"], consult)
-    encoded["train"] = recipe.method.prepare(data)
-    derived = recipe.method.params_from_stages(data) if recipe.method.params_from_stages else None
-    objective = recipe.objective(trainable.module, settings.train)
-    experiment = Experiment(
-        *(settings, recipe, folder, devices, corpus, trainable, objective),
-        *(biases, grouped, encoded, derived),
-    )
-    experiment.check()
-    return experiment
+    for each_folder, each_settings in {folder: settings, **earlier}.items():
+        each_folder.check_settings(each_settings)
+    with hardware.keeping_programs(folder.path):
+        for stage, stage_settings in earlier.items():
+            shared = inputs.prepare(stage_settings, stage)
+            plain = with_method(shared.unlabelled, stage_settings)
+            if run := _begin(stage_settings, plain, shared, stage, devices):
+                run.train(is_stage=True)
+        method = components.method
+        if method.params_from_stages and method.stages:  # Its parameters need that vocabulary.
+            prepared = inputs.prepare(settings, folder, folder.stage(method.stages[0].folder))
+        if run := _begin(settings, components, prepared, folder, devices):
+            run.train(while_compiling=lambda: while_compiling(prepared))
+    return prepared
 
 
-def _assets(folder: RunFolder, method: Method) -> Path | None:
-    """Those that the run has already. Parameters that derive from a stage's need its vocabulary."""
-    if folder.is_started:
-        return folder.assets
-    return (
-        folder.stage(method.stages[0].folder).assets
-        if method.params_from_stages and method.stages
-        else None
-    )
+def as_private_as_data(settings: Settings) -> contextlib.AbstractContextManager[None]:
+    """Within it, no new file is more open than the run's data."""
+    return no_more_open_than(map(sources.path_of, settings.sources))
 
 
-def _biases(settings: Settings, recipe: Components, corpus: Corpus) -> dict[str, list[Ragged]]:
-    biases, classes = predict_biases(recipe, corpus), recipe.task.classes(corpus.train)
-    for (name, _), bias in zip(recipe.biases, biases["train"], strict=True):
-        if name in settings.shortcuts and classes is not None:
-            warn_of_extremes(name, bias.to_matrix(), classes)
-    return biases
+@contextlib.contextmanager
+def locked(folder: RunFolder) -> Iterator[None]:
+    """Holds the folder's lock, on the host that writes to it."""
+    with contextlib.ExitStack() as stack:
+        hosts.on_primary(lambda: stack.enter_context(lock(folder.path)))
+        yield
 
 
-def _training_data(
+@contextlib.contextmanager
+def keeping_warnings(folder: RunFolder) -> Iterator[None]:
+    """Keeps the warnings for the run's page. Those of a refused command are not about the run."""
+    with collected_warnings() as warnings:
+        try:
+            yield
+        except UserError:
+            warnings.clear()
+            raise
+        finally:
+            folder.add_warnings(warnings if hosts.is_primary() else [])
+
+
+def _start_devices(settings: Settings, prepared: Prepared) -> Devices:
+    return hardware.start_devices(hardware.cpu_devices(settings, prepared.unlabelled.architecture))
+
+
+def _begin(
+    settings: Settings,
+    components: Components,
+    prepared: Prepared,
     folder: RunFolder,
-    trainable: PartlyFrozenModel,
-    rows: Encoded,
-    grouped: list[str] | None,
-    consult: Consult,
-) -> TrainingData:
-    def trained(stage: Stage) -> TrainedStage:
-        return consult(folder.stage(stage.folder), trainable, rows)
-
-    examples, none = trainable.corpus.train, np.zeros(0, int)
-    classes = trainable.task.classes(examples)
-    if classes is None:
-        return TrainingData(examples, rows, trained, none, none)
-    cells = number_cells(grouped, classes.tolist())[1] if grouped else none
-    return TrainingData(examples, rows, trained, classes, cells)
-
-
-def _start(experiment: Experiment, *, is_started: bool) -> None:
-    settings, task, data_dir = (
-        experiment.settings,
-        experiment.recipe.task,
-        experiment.corpus.data_dir,
-    )
-    inputs = _inputs(settings, experiment.recipe, experiment.corpus)
-    checksums = [record["sha256"] for record in inputs.values()]
+    devices: Devices,
+) -> Run | None:
+    """The run, with its folder started, or None if it has finished. The hosts must agree."""
+    _log.info("Run %s, method %s, in %s", settings.name, settings.method, folder.path)
+    is_started = folder.is_started
+    if is_started:
+        with silenced() if folder.is_finished else contextlib.nullcontext():
+            folder.check_inputs(prepared.input_records(settings, folder))
+    if folder.is_finished:
+        _log.info("This run has already finished.")
+        return None
+    if settings.train.only_unsolved:
+        stages.drop_solved(prepared, folder)
+    run = Run.of(settings, components.method, prepared, folder, devices)
+    records = prepared.input_records(settings, folder if is_started else None)
+    checksums = [record["sha256"] for record in records.values()]
     hosts.check_agreement(
         digest([settings.identity(), checksums, is_started]), "config, data or folder"
     )
-
-    @folders.starting(experiment.folder.path)
-    def write() -> None:
-        experiment.trainable.save(experiment.folder.assets)
-        experiment.folder.start(
-            settings,
-            labels=task.labels,
-            texts=task.num_text_fields,
-            group_column=groups.group_column(settings, experiment.corpus.splits["train"]),
-            inputs=inputs,
-            data_dir=data_dir and str(data_dir.resolve()),
-            devices=experiment.devices.describe(),
-        )
-
     if is_started:
-        experiment.folder.warn_of_other_rows(inputs)
+        folder.warn_of_other_rows(records)
     else:
-        hosts.on_primary(write)
+        for name in prepared.corpus.splits:
+            records[name]["truncated"] = prepared.truncated(name)
+        hosts.on_primary(lambda: _start_folder(run, records))
+        prepared.folders.append(folder)
+    return run
 
 
-def _inputs(settings: Settings, recipe: Components, corpus: Corpus) -> dict[str, dict[str, Any]]:
-    inputs = {name: split.describe() for name, split in corpus.splits.items()}
-    inputs |= recipe.architecture.describe_inputs(corpus.data_dir)
-    for spec in settings.shortcuts:
-        kind, path = specs.split(spec)
-        if kind in ("file", "wordlist"):
-            inputs[spec] = {"source": path, "sha256": DataFile.at(path).sha256()}
-    return inputs
+def _start_folder(run: Run, records: dict[str, dict[str, object]]) -> None:
+    prepared, settings, assets = run.prepared, run.settings, run.folder.assets
+    with folders.starting(run.folder.path):
+        prepared.model.save(assets)
+        splits.seen_rows(prepared.corpus, settings).save(assets)
+        for file in filter(None, map(code_file, [settings.task, settings.model])):
+            copy_if_missing(file, assets / file.name)
+        run.folder.start(
+            settings,
+            labels=prepared.task.labels,
+            texts=prepared.task.num_text_fields,
+            group_columns=prepared.group_columns,
+            inputs=records,
+            data_dir=prepared.data_dir and str(prepared.data_dir.resolve()),
+            devices=run.devices.describe(),
+        )

@@ -14,28 +14,34 @@ from debias_jax.errors import UserError
 from debias_jax.parts import Split, Task
 from debias_jax.parts.architecture import Featurizer
 from debias_jax.parts.method import Params
+from debias_jax.progress import silenced
 from debias_jax.runs import hardware, output_layer
-from debias_jax.runs.recipe import Components
+from debias_jax.runs.components import Components
 from debias_jax.runs.resolve import resolve_stored
-from debias_jax.runs.run_folder import RunFolder, read_versioned
-from debias_jax.settings import Settings
+from debias_jax.runs.run_folder import RunFolder
+from debias_jax.settings import RuntimeSettings, Settings, code_file
 from debias_jax.storage import cache, weights
+from debias_jax.storage.migrations import Record, read_versioned
 from debias_jax.training.devices import Devices
 from debias_jax.training.inference import Predictor
 from debias_jax.training.objective import COLLECTIONS, Objective
-from debias_jax.training.serving import Server
 from debias_jax.training.setup import make_predictor
 
 _log = logging.getLogger(__name__)
 
+_CHECKPOINT_RUNTIME = RuntimeSettings(eval_batch_size=16)
+
 
 @dataclasses.dataclass(frozen=True)
 class TrainedModel:
-    settings: Settings
-    recipe: Components
+    components: Components
     featurizer: Featurizer
     params: Params
     """The main model's under `model`, and any other variables of it under `collections`."""
+    folder: Path | None = None
+    """The run or the export. A model that `transformers` saved has none."""
+    record: Record | None = None
+    """That folder's record."""
 
     @classmethod
     def load(
@@ -47,66 +53,64 @@ class TrainedModel:
         trust_code: bool = False,
         configure_jax: bool = True,
     ) -> "TrainedModel":
-        settings, recipe = stored_parts(
-            folder.record(), features, trust_code=trust_code, configure_jax=configure_jax
+        record = folder.record()
+        components = stored_components(
+            record, folder.assets, features, trust_code=trust_code, configure_jax=configure_jax
         )
-        params = trained_params(folder)
-        if folder.is_finished and settings.has_decision_rule:
-            offsets = np.array(read_versioned(folder.decision)["offsets"])
-            params = output_layer.shifted(params, offsets)
+        params = final_params(folder)
         params["model"] = with_frozen(params["model"], folder.assets)
-        featurizer = recipe.architecture.load_featurizer(folder.assets, folder.data_dir(data_dir))
-        return cls(settings, recipe, featurizer, params)
+        architecture = components.architecture
+        featurizer = architecture.load_featurizer(folder.assets, folder.data_dir(data_dir))
+        return cls(components, featurizer, params, folder.path, record)
 
     @property
     def task(self) -> Task:
-        return self.recipe.task
+        return self.components.task
+
+    @functools.cached_property
+    def settings(self) -> Settings:
+        """The config that trained it."""
+        assert self.record is not None
+        return Settings.model_validate(self.record["config"])
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        return tuple((self.record or {}).get("group_columns") or ())
 
     @functools.cached_property
     def objective(self) -> Objective:
-        module = self.recipe.architecture.module(self.task, self.featurizer)
-        return self.recipe.objective(module, self.settings.train)
+        module = self.components.architecture.module(self.task, self.featurizer)
+        return self.components.objective(module, self.settings.train if self.record else None)
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        runtime, packs = self.settings.runtime, self.recipe.architecture.reads_packed
-        return make_predictor(runtime, self.objective.predict, Devices(), reads_packed=packs)
+        packs = self.components.architecture.reads_packed
+        return make_predictor(self._runtime, self.objective.predict, Devices(), reads_packed=packs)
 
     @functools.cached_property
-    def server(self) -> Server:
-        batch_size = self.settings.runtime.eval_batch_size
-        limit = self.recipe.architecture.padding_limit
-        return Server(self.objective.predict, self.params, batch_size, limit)
-
-    def with_columns(self, text: tuple[str, ...], label: str | None = None) -> "TrainedModel":
-        """The same model, which reads a table by these names where they are given."""
-        columns = self.recipe.columns
-        columns = columns._replace(text=text or columns.text, label=label or columns.label)
-        return dataclasses.replace(self, recipe=dataclasses.replace(self.recipe, columns=columns))
-
-    def read(
-        self, source: str, data_dir: Path | None, *, labelled: bool, encoding: str | None = None
-    ) -> Split:
-        """Reads a source by the columns that the model was trained with, in its own encoding."""
-        columns = self.recipe.columns._replace(encoding=encoding)
-        return self.task.read(source, data_dir, name="dev", labelled=labelled, columns=columns)
+    def _server(self) -> Predictor:
+        limit = self.components.architecture.padding_limit
+        return Predictor.for_requests(self.objective.predict, self._runtime.eval_batch_size, limit)
 
     def predict(self, split: Split) -> Any:
-        """It first spells the split's labels as the model does."""
-        self.task.align_labels(split)
+        """The task's predictions for these examples."""
         encoded = self.task.encode(split.examples, self.featurizer)
         return self.task.decode(split.examples, encoded, self.predictor(self.params, encoded))
 
     def serve(self, examples: Sequence[Any]) -> Any:
         """`predict` for a program that calls again and again. It leaves nothing on disk."""
-        task, server = self.task, self.server
-        run = server.one_by_one if len(examples) == 1 else server.in_batches
         with cache.bypassed():
-            if len(examples) == 1 and not server.is_warm:
-                short = task.example("", ("a",) * task.num_text_fields)
-                server.warm_up(task.encode([short], self.featurizer))
-            encoded = task.encode(examples, self.featurizer)
-            return task.decode(examples, encoded, run(encoded))
+            encoded = self.task.encode(examples, self.featurizer)
+            return self.task.decode(examples, encoded, self._server(self.params, encoded))
+
+    def truncated(self, examples: Sequence[Any]) -> int | None:
+        """How many of these are cut at the token limit, if the model has one."""
+        with cache.bypassed(), silenced():
+            return getattr(self.task.encode(examples, self.featurizer).texts, "truncated", None)
+
+    @property
+    def _runtime(self) -> RuntimeSettings:
+        return self.settings.runtime if self.record else _CHECKPOINT_RUNTIME
 
 
 def trained_params(folder: RunFolder) -> Params:
@@ -126,20 +130,34 @@ def trained_params(folder: RunFolder) -> Params:
     return {name: params[name] for name in ("model", COLLECTIONS) if name in params}
 
 
-def stored_parts(
-    record: dict[str, Any], features: str | None, *, trust_code: bool, configure_jax: bool
-) -> tuple[Settings, Components]:
-    """From the record of a run or an export. `features` has other images than the training's.
+def final_params(folder: RunFolder) -> Params:
+    """The trained parameters, with the run's decision rule folded in."""
+    params = trained_params(folder)
+    if folder.is_finished and folder.settings().has_decision_rule:
+        return output_layer.shifted(params, np.array(read_versioned(folder.decision)["offsets"]))
+    return params
 
-    With `configure_jax`, it sets the process's CPU devices and its cache of compiled programs.
+
+def stored_components(
+    record: Record, assets: Path, features: str | None, *, trust_code: bool, configure_jax: bool
+) -> Components:
+    """The parts of a run's or an export's main model. A user's are made by the folder's copy.
+
+    Args:
+        features: Other images than the training's.
+        configure_jax: Whether to set the process's CPU devices and its cache of programs.
     """
+    settings = Settings.model_validate(record["config"])
     # The device count that it was trained with was meant for another machine.
     keys = {"runtime.cpu_devices": None} | ({"vqa.features": features} if features else {})
-    settings = Settings.model_validate(record["config"])
-    here = settings.with_keys(keys)
-    recipe = resolve_stored(here, trust_code=trust_code)
-    if features and features not in recipe.architecture.sources:
+    for key in ("task", "model"):
+        address = getattr(settings, key)
+        if (file := code_file(address)) and (assets / file.name).is_file():
+            keys[key] = address.replace(str(file), str(assets / file.name))
+    settings = settings.with_keys(keys)
+    components = resolve_stored(settings, trust_code=trust_code)
+    if features and features not in components.architecture.sources:
         raise UserError("--features is for visual questions, and this model reads text. Remove it.")
     if configure_jax:
-        hardware.start_devices(hardware.cpu_devices(here, recipe.architecture))
-    return settings, recipe.with_labels(tuple(record["labels"]), record["texts"])
+        hardware.start_devices(hardware.cpu_devices(settings, components.architecture))
+    return components.with_labels(tuple(record["labels"]), record["texts"])

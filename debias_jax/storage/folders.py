@@ -57,11 +57,9 @@ RUN = Layout(
     (
         *("metrics.json", "diagnostics.json", "curves.json", "analysis.json", "report.html"),
         *("assets", "checkpoints", "outcomes", "predictions", "reliance.json"),
-        *("decision.json", "early_stopping.json", "best.safetensors", "warnings.json"),
+        *("decision.json", "early_stopping.json", "best.safetensors", "warnings.json", "linear"),
     ),
 )
-FIT_DEFAULTS = Layout("a fit", "fit_defaults.json", "defaults", ("linear",))
-"""It lies beside a run, and is written before that begins."""
 SWEEP = Layout(
     "a sweep", "sweep.json", "finished", ("report.html", "results.csv", "results.md", "results.tex")
 )

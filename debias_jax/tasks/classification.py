@@ -64,8 +64,14 @@ class ClassificationTask(Task):
         return labels.in_order(train)
 
     def align_labels(self, split: Split[TextExample]) -> None:
-        """Refuses examples whose labels or texts are not those of the training data."""
-        labels.respell(split, self.labels)
+        """Spells the labels as the training data does, and refuses any that it lacks."""
+        self.check_text_fields(split)
+        given = {example.label for example in split.examples if example.label is not None}
+        names = {label: name for name, label in labels.by_name(self.labels, sorted(given)).items()}
+        if any(label != name for label, name in names.items()):
+            split.examples = [
+                e._replace(label=names.get(str(e.label), e.label)) for e in split.examples
+            ]
         allowed = {*self.labels, None}
         if self._is_two_way(split.examples):
             allowed = {hans.ENTAILMENT, hans.NON_ENTAILMENT}
@@ -75,11 +81,6 @@ class ClassificationTask(Task):
                 raise UserError(
                     f"{place}: the label {example.label} is not one of "
                     f"{', '.join(sorted(filter(None, allowed)))}. Use the training data's names."
-                )
-            if len(example.texts) != self.num_text_fields:
-                raise UserError(
-                    f"{place}: it has {len(example.texts)} text(s), and the model reads "
-                    f"{self.num_text_fields}. Use the training data's columns."
                 )
 
     def encode(

@@ -39,7 +39,7 @@ class SpanTask(Task):
     """How many tokens after its start an answer may end."""
     layout: SpanLayout = dataclasses.field(default_factory=SpanLayout)
     """A transformer puts its windows here."""
-    num_text_fields: int = 2
+    num_text_fields: int | None = 2
 
     models: ClassVar[Addresses] = {
         "transformer": "debias_jax.architectures.transformer:ReaderArchitecture",

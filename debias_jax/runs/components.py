@@ -20,6 +20,8 @@ Locator = Callable[[Any, int], list[tuple[int, int]]]
 
 @dataclasses.dataclass(frozen=True)
 class Components:
+    """The task, the model, the biases and the method of a run."""
+
     task: Task
     architecture: Architecture
     variant: Variant
@@ -38,8 +40,8 @@ class Components:
 
         return locate if self.shortcuts and self.task.is_classification else None
 
-    def with_labels(self, labels: tuple[str, ...], texts: int) -> "Components":
-        """The recipe once the training data is known."""
+    def with_labels(self, labels: tuple[str, ...], texts: int | None) -> "Components":
+        """The same parts, once the training data is known."""
         task = dataclasses.replace(self.task, labels=labels, num_text_fields=texts)
         return dataclasses.replace(self, task=task, columns=self.columns.keeping(labels))
 
@@ -48,5 +50,11 @@ class Components:
     ) -> Split:
         return self.task.read(source, data_dir, name=name, labelled=labelled, columns=self.columns)
 
-    def objective(self, module: nn.Module, train: TrainSettings) -> Objective:
-        return Objective(module, self.method, train.dtype, self.task.readout, train.precision)
+    def objective(self, module: nn.Module, train: TrainSettings | None = None) -> Objective:
+        task = self.task
+        objective = Objective(
+            module, self.method, readout=task.readout, adapt_logits=task.adapt_logits
+        )
+        if train is None:
+            return objective
+        return dataclasses.replace(objective, compute_dtype=train.dtype, precision=train.precision)

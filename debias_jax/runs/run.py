@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from debias_jax.architectures.trainable import PartlyFrozenModel
-from debias_jax.parts import Corpus, Encoded
-from debias_jax.parts.method import Params
+from debias_jax.parts import Encoded, Method, Stage, TrainingData
+from debias_jax.parts.method import Params, TrainedStage
 from debias_jax.progress import silenced
-from debias_jax.ragged import Ragged
 from debias_jax.runs import decision, output_layer
 from debias_jax.runs.early_stopping import EarlyStopping
 from debias_jax.runs.evaluation import Evaluation, with_averages, with_domain_accuracy
-from debias_jax.runs.recipe import Components
+from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.run_folder import RunFolder, write_versioned
+from debias_jax.runs.stages import FinishedStage
 from debias_jax.settings import HOLDOUT, Settings
 from debias_jax.storage.files import digest
 from debias_jax.training import hosts
@@ -35,28 +35,53 @@ from debias_jax.training.step import TrainState
 _log = logging.getLogger(__name__)
 
 
+LoadStage = Callable[[RunFolder, PartlyFrozenModel, Encoded], TrainedStage]
+
+
 @dataclasses.dataclass(frozen=True)
-class Experiment:
+class Run:
+    """One method on prepared data."""
+
     settings: Settings
-    recipe: Components
+    prepared: Prepared
     folder: RunFolder
     devices: Devices
-    corpus: Corpus
-    trainable: PartlyFrozenModel
     objective: Objective
-    biases: dict[str, list[Ragged]]
-    """By split. One that lacks the shortcut has none."""
-    groups: dict[str, list[str] | None]
     encoded: dict[str, Encoded]
+    """The prepared rows, with whatever the method has added to those of `train`."""
     derived: Params | None = None
     """The main model's parameters, if its method made them with no training step."""
+
+    @classmethod
+    def of(
+        cls,
+        settings: Settings,
+        method: Method,
+        prepared: Prepared,
+        folder: RunFolder,
+        devices: Devices,
+        load_stage: LoadStage = FinishedStage,
+    ) -> "Run":
+        """Traces the parts once, so that a faulty one is refused before a folder is bound to it."""
+        task = prepared.task
+        decision.check_rule(settings, task.labels, is_multi_label=task.is_multi_label)
+        data = _training_data(prepared, folder, load_stage)
+        encoded = prepared.encoded | {"train": method.prepare(data)}
+        derived = method.params_from_stages(data) if method.params_from_stages else None
+        components = dataclasses.replace(prepared.components, method=method)
+        objective = components.objective(prepared.model.module, settings.train)
+        run = cls(settings, prepared, folder, devices, objective, encoded, derived)
+        params = run.trainer.abstract_state.params
+        if settings.has_decision_rule:
+            output_layer.find(params, len(task.labels))
+        return run
 
     @functools.cached_property
     def trainer(self) -> Trainer:
         settings = self.settings
         module, rows, used = self.objective.model, self.encoded["train"], None
         if settings.runtime.pack:
-            module, rows, used = self.trainable.prune_vocabulary(rows)
+            module, rows, used = self.prepared.model.prune_vocabulary(rows)
         return make_trainer(
             settings.train,
             dataclasses.replace(self.objective, model=module),
@@ -67,36 +92,31 @@ class Experiment:
             sampling_weights=rows.sampling_weights,
             # Length gives the domain away, and the losses over a batch's domains need them mixed.
             group_by_length=len(settings.training_sources) == 1,
-            pack=settings.runtime.pack and self.trainable.reads_packed and can_pack(rows),
+            pack=settings.runtime.pack and self.prepared.model.reads_packed and can_pack(rows),
             used=used,
         )
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        runtime, packs = self.settings.runtime, self.trainable.reads_packed
+        runtime, packs = self.settings.runtime, self.prepared.model.reads_packed
         return make_predictor(runtime, self.objective.predict, self.devices, reads_packed=packs)
 
     @property
     def scored(self) -> list[str]:
         return [name for name in self.encoded if name != "train"]
 
-    def check(self) -> None:
-        """Traces the parts once, so that a faulty one is refused before a folder is bound to it."""
-        params = self.trainer.abstract_state.params
-        if self.settings.has_decision_rule:
-            output_layer.find(params, len(self.corpus.labels))
-
-    def run(
-        self, *, is_stage: bool = False, meanwhile: Callable[[], object] = lambda: None
+    def train(
+        self, *, is_stage: bool = False, while_compiling: Callable[[], object] = lambda: None
     ) -> None:
-        """A warning about a stage's scores would be taken for one about the run, so it has none.
+        """Trains, fits the decision rule and writes the scores.
 
         Args:
-            meanwhile: Other work, to be done while the steps compile.
+            is_stage: Holds back warnings about the scores, which would pass for the run's own.
+            while_compiling: Other work, to be done while the steps compile.
         """
         with Checkpoints(self.folder.checkpoints) as checkpoints:
             if self.derived is None:
-                params, monitor = self._train(checkpoints, meanwhile)
+                params, monitor = self._train(checkpoints, while_compiling)
             else:
                 params, monitor = self.derived, self._monitor(0)
                 step, seed = jnp.int32(0), jnp.int32(self.settings.seed)
@@ -104,26 +124,19 @@ class Experiment:
         with silenced() if is_stage else contextlib.nullcontext():
             self._finish(self._decide(params), monitor)
 
-    def _evaluation(self, name: str, outputs: dict[str, list[np.ndarray]]) -> Evaluation:
-        split, encoded = self.corpus.splits[name], self.encoded[name]
-        evaluation = Evaluation.of(
-            name, self.recipe.task, split, encoded, self.biases[name], outputs
-        )
-        return dataclasses.replace(evaluation, groups=self.groups[name])
-
     def _train(
-        self, checkpoints: Checkpoints, meanwhile: Callable[[], object]
+        self, checkpoints: Checkpoints, while_compiling: Callable[[], object]
     ) -> tuple[Params, Monitor]:
         settings, trainer = self.settings, self.trainer
         stored = trainer.restored_state(checkpoints)
         trainer.compile_ahead(int(stored.step) if stored else 0)
-        state = stored or trainer.initial_state(settings.seed, self.trainable.pretrained())
+        state = stored or trainer.initial_state(settings.seed, self.prepared.model.pretrained())
         if stored:
             _log.info("Resuming after step %d", stored.step)
         del stored
         for name in self.scored:
             self.predictor.compile_ahead(trainer.abstract_state.params, self.encoded[name])
-        meanwhile()
+        while_compiling()
         hosts.check_agreement(digest([int(state.step), trainer.steps]), "their steps")
         monitor = self._monitor(int(state.step))
 
@@ -141,7 +154,7 @@ class Experiment:
             return trainer.params(state)
 
         def score(params: Params) -> float:
-            return decision.aimed_score(self._held_out(params), settings.optimize)
+            return decision.aimed_score(self._held_out(params), settings)
 
         _log.info("Training for %s steps on %s", f"{trainer.steps:,}", self.devices)
         if settings.train.patience is None:
@@ -152,7 +165,7 @@ class Experiment:
 
     def _monitor(self, start: int) -> Monitor:
         history = History(self.folder.curves, self.folder.events, start=start)
-        every, warning = self.settings.runtime.log_every, self.recipe.method.warning
+        every, warning = self.settings.runtime.log_every, self.objective.method.warning
         return Monitor(history, start=start, log_every=every, warning=warning)
 
     def _watcher(self, monitor: Monitor) -> Callable[[TrainState], None]:
@@ -168,7 +181,7 @@ class Experiment:
         """Folds the decision rule into the output layer, and records it."""
         if not self.settings.has_decision_rule:
             return params
-        offsets = decision.fit_offsets(self._held_out(params), str(self.settings.optimize))
+        offsets = decision.fit_offsets(self._held_out(params), self.settings)
         record = {"split": self.settings.choosing_split, "offsets": offsets.tolist()}
         hosts.on_primary(lambda: write_versioned(self.folder.decision, record))
         return output_layer.shifted(params, offsets)
@@ -178,7 +191,9 @@ class Experiment:
         metrics, diagnostics, sizes = {}, {}, {}
         for name in self.scored:
             evaluation = self._evaluate(params, name)
-            hosts.on_primary(functools.partial(evaluation.write, self.folder, self.recipe.locate))
+            hosts.on_primary(
+                functools.partial(evaluation.write, self.folder, self.prepared.components.locate)
+            )
             metrics[name] = evaluation.metrics()
             diagnostics[name] = evaluation.diagnostics(list(self.settings.training_sources))
             if self.settings.is_in_domain(name):
@@ -196,9 +211,29 @@ class Experiment:
         return self._evaluate(params, self.settings.choosing_split)
 
     def _evaluate(self, params: Params, name: str) -> Evaluation:
-        return self._evaluation(name, self.predictor(params, self.encoded[name], f"Scoring {name}"))
+        prepared, encoded = self.prepared, self.encoded[name]
+        outputs = self.predictor(params, encoded, f"Scoring {name}")
+        split, biases = prepared.corpus.splits[name], prepared.biases[name]
+        return Evaluation.of(
+            name, prepared.task, split, encoded, biases, outputs, prepared.groups[name]
+        )
+
+
+def _training_data(prepared: Prepared, folder: RunFolder, load_stage: LoadStage) -> TrainingData:
+    examples, rows = prepared.corpus.train, prepared.encoded["train"]
+
+    def trained(stage: Stage) -> TrainedStage:
+        return load_stage(folder.stage(stage.folder), prepared.model, rows)
+
+    empty = np.zeros(0, int)
+    if (classes := prepared.task.classes(examples)) is None:
+        return TrainingData(examples, rows, trained, empty, empty)
+    groups = prepared.groups["train"]
+    return TrainingData(
+        examples, rows, trained, classes, groups.cells(classes) if groups else empty
+    )
 
 
 def _summary(metrics: dict[str, float]) -> dict[str, float]:
-    """Without the figures of single classes and cells."""
+    """The figures that are not of a single class or cell."""
     return {name: value for name, value in metrics.items() if "/" not in name}

@@ -1,0 +1,216 @@
+"""Everything that a command resolves, reads and loads. It does each once, and when first needed."""
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+from pathlib import Path
+from typing import Any, Self
+
+from debias_jax.addresses import import_object
+from debias_jax.architectures.trainable import PartlyFrozenModel
+from debias_jax.architectures.word_features import WordFeaturizer
+from debias_jax.data import sources
+from debias_jax.data.loading import parsed_once
+from debias_jax.metrics import Groups
+from debias_jax.parts import Corpus, Encoded, Task
+from debias_jax.ragged import Ragged
+from debias_jax.runs import groups, splits
+from debias_jax.runs.biases import drop_constant_biases, predict_biases, warn_of_extreme_biases
+from debias_jax.runs.components import Components
+from debias_jax.runs.resolve import resolve_plain
+from debias_jax.runs.run_folder import RunFolder
+from debias_jax.runs.trained import TrainedModel, final_params
+from debias_jax.settings import Settings, code_file, is_address, without_folder
+from debias_jax.storage import hub
+from debias_jax.storage.files import DataFile
+
+InputRecords = dict[str, dict[str, Any]]
+"""By name, each input's `source` and `sha256`, and whatever else a run records of it."""
+
+_OF_THE_METHOD = {"method", "entropy_weight", "plain_weight", "gate", "with_baseline", "runtime"}
+
+
+class Inputs(contextlib.ExitStack):
+    """What all the runs of one command share. Within it, nothing is parsed or looked up twice."""
+
+    def __init__(self, data_dir: Path | None = None) -> None:
+        super().__init__()
+        self.data_dir = data_dir
+        self._last: Prepared | None = None
+
+    def __enter__(self) -> Self:
+        self.enter_context(parsed_once())
+        self.enter_context(hub.resolving_once())
+        return self
+
+    def prepare(
+        self, settings: Settings, folder: RunFolder | None = None, like: RunFolder | None = None
+    ) -> "Prepared":
+        """The last `Prepared` if this run differs from it only in its method, or else a new one.
+
+        Args:
+            folder: The run's. If it has begun, it has the tokenizer and the frozen weights.
+            like: A finished stage to take those from, until the run has its own.
+        """
+        origin = folder if folder is not None and folder.is_started else like
+        labels = folder.labels() if folder else None
+        if self._last is None or not self._last.suits(settings, origin, labels):
+            self._last = Prepared.of(settings, self.data_dir, origin, labels)
+        return self._last
+
+
+@dataclasses.dataclass
+class Prepared:
+    """The parts, splits, biases, groups, featurizer and encoder of runs that differ in method."""
+
+    settings: Settings
+    unlabelled: Components
+    """The parts before any data is read, with the plain method."""
+    data_dir: Path | None
+    origin: RunFolder | None
+    """The run whose assets it loads, or None to make new ones."""
+    stored_labels: tuple[str, ...] | None
+    folders: list[RunFolder] = dataclasses.field(default_factory=list)
+    """The runs that it has started, whose assets are therefore its own."""
+
+    @classmethod
+    def of(
+        cls,
+        settings: Settings,
+        data_dir: Path | None,
+        origin: RunFolder | None,
+        labels: tuple[str, ...] | None,
+    ) -> "Prepared":
+        components = resolve_plain(settings)
+        if origin is not None:
+            pinned = components.architecture.pinned(origin.record()["inputs"])
+            components = dataclasses.replace(components, architecture=pinned)
+        return cls(settings, components, data_dir, origin, labels)
+
+    def suits(
+        self, settings: Settings, origin: RunFolder | None, labels: tuple[str, ...] | None
+    ) -> bool:
+        has_columns = self.unlabelled.columns.others is None or not is_address(settings.method)
+        return (
+            has_columns
+            and _without_method(settings) == _without_method(self.settings)
+            and origin in (None, self.origin, *self.folders)
+            and (labels is None or labels == (self.stored_labels or self.corpus.labels))
+        )
+
+    @functools.cached_property
+    def corpus(self) -> Corpus:
+        if self.origin is None:  # One failure names all the files that are missing.
+            needed = [*self.settings.sources, *self.unlabelled.architecture.sources]
+            sources.fetch_missing(needed, self.data_dir)
+        return splits.read_corpus(self.settings, self.unlabelled, self.data_dir, self.stored_labels)
+
+    @functools.cached_property
+    def components(self) -> Components:
+        return self.unlabelled.with_labels(self.corpus.labels, len(self.corpus.train[0].texts))
+
+    @property
+    def task(self) -> Task:
+        return self.components.task
+
+    @functools.cached_property
+    def featurizer(self) -> Any:
+        architecture = self.components.architecture
+        if self.origin is None:
+            return architecture.new_featurizer(self.corpus)
+        featurizer = architecture.load_featurizer(self.origin.assets, self.data_dir)
+        if isinstance(featurizer, WordFeaturizer):  # The bias may need them too.
+            self.corpus.adopt_vectors(self.settings.words.vectors, featurizer.vectors)
+        return featurizer
+
+    @functools.cached_property
+    def model(self) -> PartlyFrozenModel:
+        assets = self.origin.assets if self.origin else None
+        architecture = self.components.architecture
+        return PartlyFrozenModel(architecture, self.task, self.featurizer, self.corpus, assets)
+
+    @functools.cached_property
+    def group_columns(self) -> tuple[str, ...]:
+        train = self.corpus.splits["train"]
+        return groups.group_columns(self.settings, self.components.shortcuts, train)
+
+    @functools.cached_property
+    def biases(self) -> dict[str, list[Ragged]]:
+        """By split. One that lacks the shortcut has none."""
+        return drop_constant_biases(self._every_bias, self.settings, self.corpus)
+
+    @functools.cached_property
+    def groups(self) -> dict[str, Groups | None]:
+        return {
+            name: groups.groups_of(split, self.task, self.group_columns, self.biases[name])
+            for name, split in self.corpus.splits.items()
+        }
+
+    @functools.cached_property
+    def encoded(self) -> dict[str, Encoded]:
+        """Each split as the trained layers read it."""
+        return {name: self.model.inputs(rows) for name, rows in self._tokenized.items()}
+
+    def trained(self, folder: RunFolder) -> TrainedModel:
+        """The finished model of a run that was made from this, with no file of the encoder read."""
+        params = final_params(folder)
+        params["model"] = self.model.with_frozen(params["model"])
+        return TrainedModel(self.components, self.featurizer, params, folder.path, folder.record())
+
+    def input_records(self, settings: Settings, begun: RunFolder | None = None) -> InputRecords:
+        """What must not change during a run: its data, its files, its own code and its encoder.
+
+        Args:
+            begun: A run to compare with. A model that it did not record is not fetched for that.
+        """
+        records = {name: split.describe() for name, split in self.corpus.splits.items()}
+        for shortcut in self.components.shortcuts:
+            for file in shortcut.files:
+                name = (
+                    without_folder(shortcut.spec) if len(shortcut.files) == 1 else Path(file).name
+                )
+                records[name] = {"source": str(file), "sha256": DataFile.at(file).sha256()}
+        for key in ("task", "model", "bias", "method"):
+            if code := _source_file(getattr(settings, key)):
+                records[f"config.{key}"] = {"source": str(code), "sha256": DataFile(code).sha256()}
+        if begun is None or begun.record()["inputs"].keys() - records.keys():
+            records |= self._model_inputs
+        return records
+
+    def truncated(self, split: str) -> int:
+        """How many of a split's rows are cut at the token limit."""
+        return getattr(self._tokenized[split].texts, "truncated", 0)
+
+    @functools.cached_property
+    def _model_inputs(self) -> InputRecords:
+        return self.components.architecture.describe_inputs(self.data_dir)
+
+    @functools.cached_property
+    def _every_bias(self) -> dict[str, list[Ragged]]:
+        biases = predict_biases(self.components, self.corpus)
+        warn_of_extreme_biases(self.components, self.corpus, biases["train"])
+        return biases
+
+    @functools.cached_property
+    def _tokenized(self) -> dict[str, Encoded]:
+        featurizer = self.featurizer  # Before the biases, which may share its word vectors.
+        return {
+            name: self.task.encode(
+                split.examples, featurizer, self._every_bias[name], training=name == "train"
+            )
+            for name, split in self.corpus.splits.items()
+        }
+
+
+def _without_method(settings: Settings) -> dict[str, Any]:
+    values = settings.model_dump(exclude=_OF_THE_METHOD)
+    return values | {"options": settings.options.model_dump(exclude={"method"})}
+
+
+def _source_file(name: str | None) -> Path | None:
+    """The file that defines a user's part."""
+    if not name or not is_address(name):
+        return None
+    module = inspect.getmodule(import_object(name)) if code_file(name) is None else None
+    return code_file(name) or (Path(file) if (file := getattr(module, "__file__", None)) else None)
