@@ -86,33 +86,54 @@ def calibration(problem: Problem) -> Calibration:
 
 
 def group_rates(problem: Problem, members: np.ndarray) -> dict[str, Estimate]:
-    """A group's error rates, and its AUCs (Borkan et al. 2019), for a problem of two classes.
-
-    BPSN ranks the other rows' positives against the group's negatives, so a low one means false
-    positives on the group. BNSP is the reverse. A figure that lacks its rows is left out.
-    """
-    assert problem.positive is not None
-    is_positive = problem.gold == problem.positive
-    positives, negatives = members & is_positive, members & ~is_positive
-    errors = {"false_positive_rate": negatives, "false_negative_rate": positives}
+    """A group's error rates and AUCs, for two classes. One that lacks its rows is left out."""
     rates = {
         name: intervals.share(~problem.is_right[rows])
-        for name, rows in errors.items()
-        if rows.any()
+        for name, rows in error_rows(problem, members).items()
     }
-    if problem.probabilities is None:
-        return rates
-    ranking = problem.ranking(problem.positive)
+    for name, (above, below) in auc_rows(problem, members).items():
+        ranking = problem.ranking()
+        rates[name] = intervals.auc(ranking[above], ranking[below])
+    return rates
+
+
+def error_rows(problem: Problem, members: np.ndarray) -> dict[str, np.ndarray]:
+    """The rows of which each of a group's error rates is a share."""
+    is_positive = problem.gold == problem.positive
+    masks = {
+        "false_positive_rate": members & ~is_positive,
+        "false_negative_rate": members & is_positive,
+    }
+    return {name: np.flatnonzero(mask) for name, mask in masks.items() if mask.any()}
+
+
+def auc_rows(problem: Problem, members: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """The positives and the negatives that each of a group's AUCs ranks (Borkan et al. 2019).
+
+    BPSN ranks the other rows' positives against the group's negatives, so a low one means false
+    positives on the group. BNSP is the reverse.
+    """
+    is_positive = problem.gold == problem.positive
     sides = {
-        "subgroup_auc": (positives, negatives),
-        "bpsn_auc": (~members & is_positive, negatives),
-        "bnsp_auc": (positives, ~members & ~is_positive),
+        "subgroup_auc": (members & is_positive, members & ~is_positive),
+        "bpsn_auc": (~members & is_positive, members & ~is_positive),
+        "bnsp_auc": (members & is_positive, ~members & ~is_positive),
     }
-    return rates | {
-        name: intervals.auc(ranking[above], ranking[below])
+    return {
+        name: (np.flatnonzero(above), np.flatnonzero(below))
         for name, (above, below) in sides.items()
-        if above.any() and below.any()
+        if above.any() and below.any() and problem.probabilities is not None
     }
+
+
+def rated_groups(problems: Sequence[Problem], groups: Groups) -> list[tuple[str, int]]:
+    """Each group, with the place of each two-class problem in which it has a cell that counts."""
+    found = {
+        (str(cell.group), cell.problem): None
+        for cell in all_cells(problems, groups)
+        if cell.counts and problems[cell.problem].positive is not None
+    }
+    return list(found)
 
 
 def _group_scores(problems: Sequence[Problem], groups: Groups) -> dict[str, float]:
@@ -120,20 +141,17 @@ def _group_scores(problems: Sequence[Problem], groups: Groups) -> dict[str, floa
     if accuracies := [cell.accuracy(problems) for cell in counted_cells(problems, groups)]:
         figures["worst_group_accuracy"] = min(accuracies)
         figures["mean_group_accuracy"] = fmean(accuracies)
-    cells = all_cells(problems, groups)
-    for cell in cells:
+    for cell in all_cells(problems, groups):
         accuracy, low, high = intervals.share(cell.is_right(problems))
         found = {"accuracy": accuracy, "rows": len(cell.rows), "low": low, "high": high}
         figures |= {f"cell/{cell.group}/{cell.label}/{name}": found[name] for name in found}
-    for group, number in dict.fromkeys((c.group, c.problem) for c in cells if c.counts):
-        problem, members = problems[number], groups.mask[:, groups.names.index(group)]
-        if problem.positive is None:
-            continue
+    for group, number in rated_groups(problems, groups):
+        problem, members = problems[number], groups.members(group)
         positives = int((problem.gold[members] == problem.positive).sum())
         found = {"positives": positives, "negatives": int(members.sum()) - positives}
         for name, (value, low, high) in group_rates(problem, members).items():
             found |= {name: value, f"{name}_low": low, f"{name}_high": high}
-        prefix = f"group/{group}/{problem.names[problem.positive]}"
+        prefix = f"group/{group}/{problem.positive_name}"
         figures |= {f"{prefix}/{name}": value for name, value in found.items()}
     return figures
 

@@ -17,5 +17,7 @@ def warn_of_constant(answers: Sequence[str | None], gold: Sequence[Hashable]) ->
             _log.warning(
                 "The model answers %.80s for %.1f%% of these %s examples, so its score there says "
                 "little more than how common that answer is.",
-                *(answer.strip() or "nothing", 100 * count / len(answers), f"{len(answers):,}"),
+                answer.strip() or "nothing",
+                100 * count / len(answers),
+                f"{len(answers):,}",
             )

@@ -15,6 +15,7 @@ _SOFTNESS = 0.03
 """Cells within about this much accuracy of the worst one count toward the soft minimum."""
 _PRIOR_ROWS = 5
 """How many rows of the smallest cell the theoretical offsets are worth."""
+_MATCHING_STEPS = 20
 _CLEARANCE = 1e-3
 """Keeps a logit on its side of a threshold, however the offset is rounded."""
 
@@ -56,6 +57,41 @@ def offsets_for_rate(problem: Problem, max_fpr: float) -> np.ndarray:
     rank = max(int(max_fpr * (len(negatives) + 1)), 1)
     threshold = negatives[-rank] + _CLEARANCE
     return np.where(np.arange(2) == positive, -threshold, threshold) / 2
+
+
+def at_rates_of(target: Problem, problem: Problem) -> Problem:
+    """The problem with its threshold moved, until it has as many false positives as `target`.
+
+    With more than two classes, it is moved until it gives each answer about as often.
+    """
+    if (positive := problem.positive) is None:
+        return problem._replace(answers=_with_counts_of(target, problem))
+    ranking = problem.ranking()
+    order = np.argsort(-ranking)
+    # A threshold can only fall between two different scores.
+    cuts = np.r_[0, np.flatnonzero(np.diff(ranking[order])) + 1, len(order)]
+    false = np.r_[0, np.cumsum(problem.gold[order] != positive)][cuts]
+    given = target.answers == positive
+    misses = np.abs(cuts - given.sum()), np.abs(false - (given & ~target.is_right).sum())
+    answers = np.full(len(order), 1 - positive)
+    answers[order[: cuts[np.lexsort(misses)[0]]]] = positive
+    return problem._replace(answers=answers)
+
+
+def _with_counts_of(target: Problem, problem: Problem) -> np.ndarray:
+    count = len(problem.classes)
+    wanted = np.bincount(target.answers, minlength=count)
+    # Where the models differ by offsets alone, this start is already the end.
+    logits = problem.log_probs + np.median(target.log_probs - problem.log_probs, axis=0)
+    for _ in range(_MATCHING_STEPS):
+        if (np.bincount(logits.argmax(axis=1), minlength=count) == wanted).all():
+            break
+        second, first = np.partition(logits, -2, axis=1)[:, -2:].T[..., None]
+        deficits = np.sort(np.where(logits == first, second, first) - logits, axis=0)
+        ends = np.clip([wanted - 1, wanted], 0, len(logits) - 1)
+        # Half the way, since every class moves at once.
+        logits = logits + np.take_along_axis(deficits, ends, axis=0).mean(axis=0) / 2
+    return logits.argmax(axis=1)
 
 
 @dataclasses.dataclass(frozen=True)

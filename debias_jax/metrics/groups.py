@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from debias_jax.metrics.problems import Problem
 
@@ -30,6 +31,9 @@ class Groups:
             for name in row:
                 mask[number, places[name]] = True
         return cls(names, mask)
+
+    def members(self, name: str) -> np.ndarray:
+        return self.mask[:, self.names.index(name)]
 
     def by_row(self) -> list[list[str]]:
         """The names of each row's groups."""
@@ -67,6 +71,13 @@ class Cell(NamedTuple):
     @property
     def counts(self) -> bool:
         return len(self.rows) >= LEAST_ROWS
+
+    @property
+    def key(self) -> str:
+        """The name of its accuracy among the scores."""
+        if self.group is None:
+            return f"recall/{self.label}"
+        return f"cell/{self.group}/{self.label}/accuracy"
 
     def is_right(self, problems: Sequence[Problem]) -> np.ndarray:
         problem = problems[self.problem]
@@ -107,3 +118,21 @@ def worst_cell(problems: Sequence[Problem], groups: Groups | None) -> Cell | Non
     """The counted cell of least accuracy, or None if there are too few rows to judge."""
     cells = counted_cells(problems, groups)
     return min(cells, key=lambda cell: cell.accuracy(problems), default=None)
+
+
+def lagging_cells(problems: Sequence[Problem], groups: Groups) -> list[tuple[Cell, float]]:
+    """The counted cells that do worse than the other rows of their class, beyond noise.
+
+    Each comes with those rows' accuracy, and the least accurate is first. The test is Fisher's, at
+    5% for all the cells together, so a model that treats the groups alike seldom has such a cell.
+    """
+    cells = sorted(counted_cells(problems, groups), key=lambda cell: cell.accuracy(problems))
+    lagging = []
+    for cell in cells:
+        problem, hits = problems[cell.problem], cell.is_right(problems).sum()
+        whole = problem.is_right[problem.gold == problem.gold[cell.rows[0]]]
+        chance = scipy.stats.hypergeom.cdf(hits, len(whole), whole.sum(), len(cell.rows))
+        if chance < 0.05 / len(cells):
+            others = 100 * (whole.sum() - hits) / (len(whole) - len(cell.rows))
+            lagging.append((cell, float(others)))
+    return lagging

@@ -1,6 +1,8 @@
-"""95% intervals, in percent: of a share, of an AUC, and of a mean over seeds and examples."""
+"""95% intervals, in percent: of one model's figure, and of the change between two models."""
 
 import functools
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +65,8 @@ def interval(scores: np.ndarray) -> tuple[float, float]:
     For a paired interval, pass the difference between two methods' scores. With one seed, it
     shows the noise of the examples alone.
     """
-    random, (seeds, examples) = np.random.default_rng(0), scores.shape
+    random = np.random.default_rng(0)
+    seeds, examples = scores.shape
     means: list[float] = []
     while len(means) < _DRAWS:
         draws = min(max(_NUMBERS_AT_ONCE // scores.size, 1), _DRAWS - len(means))
@@ -74,15 +77,88 @@ def interval(scores: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def paired_cell_draws(cells: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """`[2, draws, cells]`: two models' accuracies in percent, with each cell's rows resampled.
+class Change(NamedTuple):
+    """A figure before and after, in percent, and the 95% interval of the difference."""
 
-    `first` and `second` say which rows each model gets right. Every cell is given half a row more
-    of each outcome, so that a small cell on which they agree is not taken for a certain one.
+    before: float
+    after: float
+    low: float
+    high: float
+
+    @property
+    def difference(self) -> float:
+        return self.after - self.before
+
+    @property
+    def rose(self) -> bool:
+        """Whether it rose beyond noise."""
+        return self.low > 0
+
+    @property
+    def fell(self) -> bool:
+        """Whether it fell beyond noise."""
+        return self.high < 0
+
+
+class Paired(NamedTuple):
+    """Two models' scores, from 0 to 1, on the rows of these numbers."""
+
+    rows: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+
+
+def mean_change(sets: Sequence[Paired], *, doubt: float = 2) -> Change:
+    """The change in the mean of the sets' mean scores. The sets may share rows.
+
+    Args:
+        doubt: Each set is given the variance of so many more rows that changed, so that a few rows
+            on which the models agree are not taken for a certainty.
     """
-    counts = np.zeros((cells.max() + 1, 4))
-    np.add.at(counts, (cells, 2 * first.astype(int) + second.astype(int)), 1)
-    sizes = counts.sum(axis=1).astype(int)
+    influence = np.zeros(max(pair.rows.max() for pair in sets) + 1)
+    for rows, before, after in sets:
+        differences = np.subtract(after, before, dtype=float)
+        influence[rows] += (differences - differences.mean()) / len(rows)
+    variance = influence @ influence + sum(doubt / len(pair.rows) ** 2 for pair in sets)
+    reach = 100 * Z_95 * float(variance) ** 0.5 / len(sets)
+    first, second = (100 * np.mean([(s.before.mean(), s.after.mean()) for s in sets], 0)).tolist()
+    return Change(first, second, second - first - reach, second - first + reach)
+
+
+def auc_change(sides: Sequence[Paired]) -> Change:
+    """The change in the mean of some AUCs, from each one's two sides of `placements`."""
+    change = mean_change(sides, doubt=0.25)
+    # An AUC is the mean of either side, but its variance is the sum of both sides'.
+    reach = change.high - change.low
+    return change._replace(low=change.difference - reach, high=change.difference + reach)
+
+
+def least_change(sets: Sequence[Paired]) -> Change:
+    """The change in the least of the sets' accuracies, which may be another set's afterwards.
+
+    Each set's rows are resampled, with half a row more of each of the four outcomes.
+    """
+    counts = np.array([np.bincount(2 * pair.before + pair.after, minlength=4) for pair in sets])
+    sizes = counts.sum(axis=1)
     shares = (counts + 0.5) / (sizes[:, None] + 2)
-    drawn = np.random.default_rng(0).multinomial(sizes, shares, (_DRAWS, len(sizes)))
-    return 100 * np.stack([drawn[..., 2] + drawn[..., 3], drawn[..., 1] + drawn[..., 3]]) / sizes
+    drawn = np.random.default_rng(0).multinomial(sizes, shares, (_DRAWS, len(sets)))
+
+    def least(table: np.ndarray, outcomes: list[int]) -> np.ndarray:
+        return (100 * table[..., outcomes].sum(axis=-1) / sizes).min(axis=-1)
+
+    before, after = least(counts, [2, 3]).item(), least(counts, [1, 3]).item()
+    low, high = np.percentile(least(drawn, [1, 3]) - least(drawn, [2, 3]), [2.5, 97.5]).tolist()
+    return Change(before, after, min(low, after - before), max(high, after - before))
+
+
+def over_seeds(changes: Sequence[Change]) -> Change:
+    """The mean change, with the noise of training added to that of the rows, by Student's t."""
+    mean = Change(*np.mean(changes, axis=0).tolist())
+    if len(changes) == 1:
+        return mean
+    error = scipy.stats.sem([change.difference for change in changes])
+    training = float(scipy.stats.t.ppf(0.975, len(changes) - 1) * error)
+    return mean._replace(
+        low=mean.difference - math.hypot(mean.difference - mean.low, training),
+        high=mean.difference + math.hypot(mean.high - mean.difference, training),
+    )

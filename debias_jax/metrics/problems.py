@@ -44,6 +44,10 @@ class Problem(NamedTuple):
         return positive_class(self.classes) if len(self.classes) == 2 else None
 
     @property
+    def positive_name(self) -> str:
+        return self.names[positive_class(self.classes)]
+
+    @property
     def is_right(self) -> np.ndarray:
         return self.answers == self.gold
 
@@ -52,10 +56,21 @@ class Problem(NamedTuple):
         assert self.probabilities is not None
         return np.log(np.maximum(np.asarray(self.probabilities, np.float64), 1e-300))
 
-    def ranking(self, place: int) -> np.ndarray:
-        """Each row's score for a class. Log-odds keep rows apart whose probability rounds to 1."""
-        log_probs = self.log_probs
-        return log_probs[:, place] - (log_probs[:, 1 - place] if len(self.classes) == 2 else 0)
+    def ranking(self, place: int | None = None) -> np.ndarray:
+        """Each row's score for a class, which by default is the positive one."""
+        assert self.probabilities is not None
+        if len(self.classes) != 2:
+            return self.probabilities[:, place]
+        place = self.positive if place is None else place
+        # Log-odds keep apart the rows whose probability rounds to 1.
+        return self.log_probs @ np.where(np.arange(2) == place, 1, -1)
+
+
+def label_problem(label: str, applies: np.ndarray, probability: np.ndarray) -> Problem:
+    """One of several labels, from the rows that it applies to and its probability for each."""
+    answers = (probability >= 0.5).astype(int)
+    table = np.column_stack([1 - probability, probability])
+    return Problem(label, ("0", "1"), applies.astype(int), answers, table)
 
 
 def positive_class(classes: Sequence[str]) -> int:

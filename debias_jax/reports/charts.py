@@ -1,6 +1,7 @@
 """The reports' charts, as SVG. Matplotlib is imported only when one is drawn."""
 
 import io
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from debias_jax.reports.document import Chart, shortened
 
 Series = Mapping[str, Sequence[Any]]
 
+_NOT_XML = re.compile("[\\x00-\\x08\\x0b\\x0c\\x0e-\\x1f\\ud800-\\udfff\\ufffe\\uffff]")
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -29,13 +31,14 @@ def _chart(description: str, draw: Callable[[Any], object], size: tuple[float, f
 
         # The browser draws the text, so it does not matter which glyphs Matplotlib's font lacks.
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
-            figure, text = Figure(size, layout="constrained"), io.StringIO()
+            figure = Figure(size, layout="constrained")
+            text = io.StringIO()
             axes = figure.add_subplot(title=description)
             draw(axes)
             if len(axes.get_legend_handles_labels()[0]) > 1:
                 figure.legend(loc="outside right center")
             figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
-        return text.getvalue()
+        return _NOT_XML.sub(" ", text.getvalue())
 
     return Chart(description, svg)
 
@@ -78,6 +81,18 @@ def bars(title: str, groups: Sequence[str], series: Series, unit: str) -> Chart:
     return _chart(title, draw, (8, 1.1 + len(groups) * (0.12 + 0.17 * len(series))))
 
 
+def calibration(title: str, series: Series) -> Chart:
+    """Each series has the stated probabilities, and the shares that were observed, in percent."""
+
+    def draw(axes: Any) -> None:
+        axes.plot([0, 100], [0, 100], color="0.7", linewidth=1)
+        for label, (stated, observed) in series.items():
+            axes.plot(stated, observed, marker="o", markersize=4, label=label)
+        axes.set(xlabel="stated probability, in percent", ylabel="how often it was so")
+
+    return _chart(title, draw, (4.6, 3.2))
+
+
 def points(title: str, series: Series) -> Chart:
     """Each series is a list of x and y. The axes have no meaning and no scale."""
 
@@ -109,14 +124,14 @@ def paths(
     """Each series is joined by a line. `least_x` is a limit, with its label."""
 
     def draw(axes: Any) -> None:
-        for at, (label, own) in enumerate(series.items()):
-            x, y, across, up = np.array([point[:4] for point in own], float).T
+        for at, (label, path) in enumerate(series.items()):
+            x, y, across, up = np.array([point[:4] for point in path], float).T
             (line,) = axes.plot(x, y, label=label, marker=_marker(at), markersize=5, linewidth=1.2)
             spreads = np.nan_to_num([up, across])
             axes.errorbar(x, y, *spreads, fmt="none", ecolor=line.get_color(), alpha=0.35)
         if least_x:
             axes.axvline(least_x[0], color="0.4", linestyle="--", linewidth=1, label=least_x[1])
-        every = [point for own in series.values() for point in own]
+        every = [point for path in series.values() for point in path]
         for point in (point for point in every if point.is_ringed):
             axes.plot(*point[:2], "ko", markersize=13, fillstyle="none", label="chosen")
         axes.set(xlabel=labels[0], ylabel=labels[1])
@@ -151,9 +166,9 @@ def intervals(title: str, groups: Sequence[str], series: Series) -> Chart:
             places = np.arange(len(groups)) + 0.7 * ((at + 0.5) / len(series) - 0.5)
             reach = np.maximum([values - lows, highs - values], 0)
             axes.errorbar(values, places, xerr=reach, fmt="o", label=label, clip_on=False)
-        axes.set_yticks(range(len(groups)), [shortened(group) for group in groups])
+        axes.set_yticks(range(len(groups)), [shortened(group, 70) for group in groups])
         axes.set(xlim=(0, 100), ylim=(len(groups) - 0.5, -0.5))
-        axes.set_xlabel("accuracy, with its 95% interval")
+        axes.set_xlabel("answered rightly, in percent, with the 95% interval")
         axes.grid(axis="x", alpha=0.3)
 
-    return _chart(title, draw, (8, 1.1 + len(groups) * (0.14 + 0.13 * len(series))))
+    return _chart(title, draw, (9.5, 1.1 + len(groups) * (0.14 + 0.13 * len(series))))

@@ -1,11 +1,15 @@
 """A report, before it is laid out as a page or in a terminal. All of its text is plain."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from debias_jax.progress import printable
 
 
 class Table(NamedTuple):
+    """Rows of cells under a header."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int = 1
@@ -24,7 +28,8 @@ class Marked(str):
     """Every second one is highlighted."""
 
     def __new__(cls, text: str, ranges: Iterable[Sequence[int]]) -> "Marked":
-        marked, cuts = super().__new__(cls, text), [0]
+        marked = super().__new__(cls, text)
+        cuts = [0]
         for start, end in ranges:
             cuts += max(start, cuts[-1]), max(end, cuts[-1])
         marked.pieces = [text[start:end] for start, end in itertools.pairwise([*cuts, len(text)])]
@@ -37,7 +42,22 @@ class Chart(NamedTuple):
     """Gives the SVG. A terminal never asks for it."""
 
 
-Part = str | Table | Chart
+class Folded(NamedTuple):
+    """A table of users' rows, which may be offensive, and so is hidden until it is clicked."""
+
+    summary: str
+    table: Table
+
+
+class Banner(NamedTuple):
+    """A conclusion, and its grounds under short headings."""
+
+    headline: str
+    tone: Literal["good", "mixed", "bad"]
+    points: Mapping[str, str]
+
+
+Part = str | Table | Chart | Folded | Banner
 
 
 class Section(NamedTuple):
@@ -61,5 +81,5 @@ def grouped(rows: Sequence[Sequence[str]]) -> list[list[str]]:
 
 def shortened(name: str, most: int = 40) -> str:
     """A user's name or spec, on one line and cut to a length that suits a heading or an axis."""
-    line = " ".join(name.split())
+    line = " ".join(printable(name).split())
     return line if len(line) <= most else f"{line[: most - 1]}…"

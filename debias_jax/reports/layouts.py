@@ -10,7 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from debias_jax.progress import printable
-from debias_jax.reports.document import Chart, Report, Table
+from debias_jax.reports.document import Banner, Chart, Folded, Part, Report, Table
 from debias_jax.storage.files import write_text
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -29,7 +29,7 @@ def write_page(report: Report, folder: Path) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.tests["table"] = lambda part: isinstance(part, Table)
+    templates.filters["kind"] = lambda part: type(part).__name__
     page = templates.get_template("page.html").render(report=report, as_address=as_address)
     write_text(folder / "report.html", printable(page))
 
@@ -38,22 +38,23 @@ def for_terminal(report: Report) -> Group:
     parts: list[RenderableType] = [_plain(report.title, "bold")]
     for section in (section for section in report.sections if section.in_terminal):
         parts += [_plain(f"\n{section.title}", "bold")] if section.title else []
-        for part in section.parts:
-            if not isinstance(part, Chart):
-                parts.append(_rich_table(part) if isinstance(part, Table) else _plain(part))
+        parts += [line for part in section.parts for line in _in_terminal(part)]
     return Group(*parts)
+
+
+def as_markdown(text: str) -> str:
+    """Text that Markdown shows as it is: with no tag, link, emphasis or end of a cell."""
+    return re.sub(r"([|\\<*`]|(?<=\])\()", r"\\\1", " ".join(printable(text).split()))
 
 
 def markdown(table: Table) -> str:
     rule = ["---" if at < table.text_columns else "---:" for at in range(len(table.header))]
-    header, *rows = (
-        [re.sub(r"([|\\<*])", r"\\\1", cell) for cell in row] for row in [table.header, *table.rows]
-    )
+    header, *rows = (list(map(as_markdown, row)) for row in [table.header, *table.rows])
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
 
 
 def latex(table: Table) -> str:
-    """It needs the package booktabs."""
+    """A `tabular`, which needs the package booktabs."""
     columns = ("l" * table.text_columns).ljust(len(table.header), "r")
     header, *rows = (
         " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
@@ -61,6 +62,18 @@ def latex(table: Table) -> str:
     )
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _in_terminal(part: Part) -> list[RenderableType]:
+    match part:
+        case Chart() | Folded():
+            return []
+        case Table():
+            return [_rich_table(part)]
+        case Banner(headline, _, points):
+            lines = [_plain(f"{title}: ", "bold") + _plain(text) for title, text in points.items()]
+            return [_plain(f"\n{headline}", "bold"), *lines]
+    return [_plain(part)]
 
 
 def _plain(text: str, style: str = "") -> Text:

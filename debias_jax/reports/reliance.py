@@ -1,10 +1,12 @@
-"""How often models flip on the stress sets, in the report of an audit and of a run."""
+"""How often models flip on the stress sets, in the report of an audit, a run or a comparison."""
 
+import difflib
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from debias_jax.reports.document import Part, Section, Table, grouped
-from debias_jax.runs.run_folder import RunFolder, read_versioned
+from debias_jax.metrics.comparison import leans
+from debias_jax.reports.document import Folded, Marked, Part, Section, Table, grouped
 
 Record = Mapping[str, Any]
 
@@ -12,14 +14,6 @@ _CAVEAT = (
     "A model leans on a shortcut if its edit flips more answers than the neutral edit does. An "
     "edit may also change the true label, and then a flip is right: read the examples."
 )
-
-
-def before_and_after(folder: RunFolder) -> list[Section]:
-    """For a run's report, if `fit` has measured it."""
-    if not folder.reliance.exists():
-        return []
-    record = read_versioned(folder.reliance)
-    return reliance_sections(record["stress_sets"], record["not_editable"], record["models"])
 
 
 def reliance_sections(
@@ -50,28 +44,42 @@ def _flips(stress_sets: Sequence[Record], models: Mapping[str, str]) -> Table:
             f"{entry['rows']:,}",
             *(f"{rate:.1f}" for rate in entry[key]["flips"].values()),
             "[{:+.1f}, {:+.1f}]".format(*entry[key]["excess_interval"]),
-            "yes" if entry[key]["excess_interval"][0] > 0 else "no sign",
+            "yes" if leans(entry[key]) else "no sign",
         ]
         for entry in stress_sets
         for key, name in models.items()
     ]
-    words = ["spec", "setting"] if len(models) > 1 else ["spec"]
+    words = ["spec", "model"] if len(models) > 1 else ["spec"]
     header = [*words, "rows", "its edit", "neutral edit", "difference, 95%", "leans on it"]
     return Table(header, grouped(rows), len(words))
 
 
 def _details(entry: Record, models: Mapping[str, str]) -> Section:
-    scores = [
-        [name, *(f"{s:.1f}" for s in entry[key]["scores"].values())] for key, name in models.items()
-    ]
     parts: list[Part] = [
         f"The edit: {entry['edit']}. The neutral edit: {entry['neutral_edit']}. The rows are in "
-        f"{entry['file']}. These scores take each row's label or answer to be unchanged.",
-        Table(["score", "original", "edited", "neutral"], scores),
+        f"{entry['file']}."
     ]
+    scores = [
+        [name, *(f"{score:.1f}" for score in entry[key]["scores"].values())]
+        for key, name in models.items()
+        if entry[key]["scores"]
+    ]
+    if scores:
+        parts.append("These scores take each row's label or answer to be unchanged.")
+        parts.append(Table(["score", "original", "edited", "neutral"], scores))
     for key, name in models.items():
-        columns = "id", "original", "answer", "edited", "edited_answer"
-        if rows := [[example[c] for c in columns] for example in entry[key]["examples"]]:
-            parts.append(f"Rows that only the shortcut's edit flips, for {name}:")
-            parts.append(Table(["id", "original", "answer", "edited", "answer"], rows, 5))
+        if rows := list(map(_example, entry[key]["examples"])):
+            table = Table(["id", "original", "answer", "edited", "answer"], rows, 5)
+            parts.append(Folded(f"Rows that only the shortcut's edit flips ({name})", table))
     return Section(f"Editing {entry['spec']}", parts)
+
+
+def _example(example: Record) -> list[str]:
+    """With the words marked in which the two texts differ."""
+    texts = example["original"], example["edited"]
+    words = [list(re.finditer(r"\w+|\S", text)) for text in texts]
+    matcher = difflib.SequenceMatcher(None, *([word[0] for word in side] for side in words))
+    edits = [ends for kind, *ends in matcher.get_opcodes() if kind != "equal"]
+    original = Marked(texts[0], [w.span() for a, b, _, _ in edits for w in words[0][a:b]])
+    edited = Marked(texts[1], [w.span() for _, _, a, b in edits for w in words[1][a:b]])
+    return [example["id"], original, example["answer"], edited, example["edited_answer"]]

@@ -1,16 +1,20 @@
 """The report of one run, beside its plain baseline if it has one."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from debias_jax.reports import charts, class_sections, reliance, sections, trade_off
-from debias_jax.reports.document import Part, Report, Section, Table, grouped
-from debias_jax.reports.verdict import verdict
-from debias_jax.runs.evaluation import ENSEMBLE_SCORE
+from debias_jax.reports import charts, class_sections, sections, trade_off, verdict
+from debias_jax.reports.document import Part, Report, Section, Table, grouped, shortened
+from debias_jax.reports.panel import FIGURES, Panel
+from debias_jax.reports.reliance import reliance_sections
+from debias_jax.runs.evaluation import ENSEMBLE_SCORE, read_scored
 from debias_jax.runs.run_folder import RunFolder, Scores, read_versioned
 from debias_jax.sweeps import choose
 from debias_jax.sweeps.compare import SeedGroup, compare
 
+_SIDES = "Before", "After"
+_ALONE = "This model"
 _MEANINGS = {
     "bias_accuracy": "the bias-only model alone",
     ENSEMBLE_SCORE: "the main model together with the bias, as it was trained",
@@ -23,31 +27,72 @@ _PROBES = {
 
 
 def run_report(folder: RunFolder) -> Report:
-    settings, choice = folder.settings(), _choice(folder)
-    name = settings.method.rpartition(":")[2]
-    arm = SeedGroup.of(f"{name}, unsolved only" if settings.train.only_unsolved else name, [folder])
-    plain = SeedGroup.of("none", [folder.baseline]) if folder.baseline.is_finished else None
-    arms = [plain, arm] if plain else [arm]
-    linear = folder.linear.metrics() if folder.linear.is_finished else None
-    parts = verdict(arm, plain, linear) if folder.metrics() else []
-    parts += [*sections.warnings([arm]), sections.setting(arm)]
-    if folder.metrics():
+    """The verdict comes first, then the groups and the examples, and last the method."""
+    arms = _arms(folder)
+    arm = arms[-1]
+    found = verdict.of_run(folder)
+    parts = [found.section()] if found else []
+    parts += sections.warnings([arm])
+    choice = _choice(folder)
+    if found:
         results = compare(arms)
+        linear = folder.linear.metrics() if folder.linear.is_finished else None
+        parts += _evidence(folder, linear or {})
         scores = sections.results_table(results), sections.results_note(results, tuned=bool(choice))
-        cells = class_sections.cells(arms, linear)
-        parts += [*class_sections.summary(arms, linear), *cells]
-        parts += [Section("The main model alone, in percent", scores, in_terminal=True), *choice]
-        parts += [*class_sections.confusion(arms), *_details(arms)]
-        parts += [*([] if cells else _by_shortcut(arms)), *trade_off.scores(results)]
-    parts += reliance.before_and_after(folder)
-    parts += (
-        sections.training_curves(arms) + sections.gate(arm) + sections.fixed_and_broken(arm, plain)
-    )
-    parts += _experts(folder.diagnostics())
+        parts += class_sections.summary(arms, linear)
+        parts += [Section("The main model alone, in percent", scores, in_terminal=True)]
+        parts += [*_details(arms), *_by_shortcut(arms), *trade_off.scores(results)]
+    parts += [sections.setting(arm, with_method=True), *choice]
+    parts += sections.training_curves(arms) + sections.gate(arm) + _experts(folder.diagnostics())
     if folder.analysis.exists():
         parts += analysis_sections(read_versioned(folder.analysis))
-    title = ", ".join(filter(None, [settings.name, settings.variant, f"seed {settings.seed}"]))
-    return Report(title, parts)
+    return Report(_title(folder), parts)
+
+
+def _arms(folder: RunFolder) -> list[SeedGroup]:
+    if not (pairs := verdict.seed_pairs(folder)):
+        return [SeedGroup.of(_ALONE, [folder, *folder.other_seeds])]
+    return list(map(SeedGroup.of, _SIDES, zip(*pairs, strict=True)))
+
+
+def _title(folder: RunFolder) -> str:
+    settings = folder.settings()
+    if settings.name != "fit":
+        return ", ".join(filter(None, [settings.name, settings.variant, f"seed {settings.seed}"]))
+    model = settings.transformer.encoder if settings.model == "transformer" else settings.model
+    source = folder.record()["inputs"]["train"]["source"]
+    title = f"{Path(model).name}, trained on {Path(source).name}"
+    return f"{title} against {shortened(', '.join(settings.shortcuts), 60)}".removesuffix(
+        " against "
+    )
+
+
+def _evidence(folder: RunFolder, linear: Scores) -> list[Section]:
+    """All about the set that the verdict judges, and then the other sets' groups."""
+    judged, *others = verdict.sets_by_rank(folder)
+    columns = folder.record().get("group_columns", ())
+    reliance = verdict.reliance_of(folder)
+
+    def panel(split: str) -> Panel:
+        if comparison := verdict.compare_run(folder, split):
+            return Panel.of(comparison, _SIDES, columns, linear.get(split, {}))
+        return Panel({_ALONE: read_scored(folder, split)}, columns, linear=linear.get(split, {}))
+
+    first = panel(judged)
+    parts = first.cells(judged)
+    if first.comparison:
+        runs = zip(_SIDES, (folder.baseline, folder), strict=True)
+        outcomes = {name: run.outcomes(judged) for name, run in runs}
+        rows = sections.fixed_and_broken(first.comparison, outcomes, judged)
+        parts.append(Section("Rows that were fixed and broken", rows))
+    names = dict(zip(("before", "after"), _SIDES, strict=True))
+    models = {key: names[key] for key in reliance["models"]}
+    parts += reliance_sections(reliance["stress_sets"], reliance["not_editable"], models)
+    parts += first.details(judged)
+    for split in others:
+        other = panel(split)
+        parts += [s._replace(in_terminal=False) for s in other.cells(split) + other.details(split)]
+    return parts
 
 
 def _choice(folder: RunFolder) -> list[Section]:
@@ -58,8 +103,9 @@ def _choice(folder: RunFolder) -> list[Section]:
         SeedGroup.of(name, [RunFolder.in_sweep(folder.candidates, name, seed) for seed in seeds])
         for name, seeds in sweep["finished"].items()
     ]
-    candidates, limit = choose.candidates(arms, sweep.get("stress")), sweep["max_drop"]
-    return [trade_off.choice(candidates, choose.choose(candidates, limit), limit)]
+    candidates = choose.candidates(arms, sweep.get("stress"))
+    chosen = [candidate for candidate in candidates if candidate.arm.name == sweep["chosen"]]
+    return [trade_off.choice(candidates, candidate, sweep["max_drop"]) for candidate in chosen]
 
 
 def _details(arms: Sequence[SeedGroup]) -> list[Section]:
@@ -69,7 +115,7 @@ def _details(arms: Sequence[SeedGroup]) -> list[Section]:
     for split in columns[-1][0]:
         figures = [metrics[split] | diagnostics.get(split, {}) for metrics, diagnostics in columns]
         for name in figures[-1]:
-            is_shown = name in (arms[-1].metric(split), *class_sections.FIGURES) or "/" in name
+            is_shown = name in (arms[-1].metric(split), *FIGURES) or "/" in name
             if not (is_shown or name.startswith(("expert_", "prior", "inverted"))):
                 rows.append(
                     [split, name, *(f"{f[name]:.2f}" if name in f else "" for f in figures)]
@@ -82,9 +128,12 @@ def _details(arms: Sequence[SeedGroup]) -> list[Section]:
 
 
 def _by_shortcut(arms: Sequence[SeedGroup]) -> list[Section]:
+    """For the sets that have no groups to show it."""
     rows = []
     for split in arms[-1].scored_sets:
         outcomes = [arm.first.outcomes(split) for arm in arms]
+        if "groups" in outcomes[-1]:
+            continue
         for side, title in ((True, "right"), (False, "wrong")):
             if chosen := [
                 at for at, ok in enumerate(outcomes[-1].get("bias_is_right", ())) if ok == side

@@ -1,14 +1,17 @@
 """The sections that the reports of a run and of a sweep share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from debias_jax.data import leaks
+from debias_jax.metrics.comparison import WORST, Comparison
 from debias_jax.reports import charts
-from debias_jax.reports.document import Marked, Part, Section, Table, grouped, shortened
+from debias_jax.reports.class_sections import mean_and_spread
+from debias_jax.reports.document import Folded, Marked, Part, Section, Table, grouped, shortened
 from debias_jax.reports.published import published
+from debias_jax.runs.evaluation import read_scored
+from debias_jax.settings import Settings
 from debias_jax.storage.files import DataFile
 from debias_jax.sweeps.compare import Result, SeedGroup
 
@@ -17,30 +20,57 @@ _CURVES = ("loss", "gate", "penalty", "importance_loss", "domain_accuracy")
 _BASELINES = {"prior_accuracy": "training prior", "inverted_prior_accuracy": "inverted prior"}
 
 
-def setting(arm: SeedGroup) -> Section:
+def setting(arm: SeedGroup, *, with_method: bool = False) -> Section:
     settings, record = arm.settings, arm.first.record()
     model = settings.transformer.encoder if settings.model == "transformer" else settings.model
     if layers := settings.transformer.trained_layers:
         model += f", with its top {f'{layers} layers' if layers > 1 else 'layer'} trained"
-    biases = (
-        ", ".join(shortened(n, 80) for n in (settings.bias, *settings.shortcuts) if n) or "none"
-    )
     train, devices = record["inputs"]["train"], record["devices"]
+    facts = [f"Model: {model}."]
+    if with_method:
+        facts.append(f"Method: {method_name(settings)}. Seed: {settings.seed}.")
+    if biases := [shortened(name, 80) for name in (settings.bias, *settings.shortcuts) if name]:
+        facts.append(f"Bias: {', '.join(biases)}.")
     lines = [
-        f"Model: {model}. Bias: {biases}. Devices: {len(devices)} x {devices[0]}.",
+        " ".join([*facts, f"Devices: {len(devices)} x {devices[0]}."]),
         f"Trained on {train['rows']:,} examples from {train['source']}.",
     ]
-    lines += [
-        leaks.describe(name, len(shared), facts["rows"])
-        for name, facts in record["inputs"].items()
-        if (shared := facts.get("remarks", {}).get(leaks.SHARED))
-    ]
-    if settings.has_decision_rule:
-        aim = "worst-group" if settings.optimize == "worst_group" else "balanced"
-        lines.append(f"Each model's decision rule aims at {aim} accuracy on held-out rows.")
+    for name, described in record["inputs"].items():
+        lines += [f"{name}: {note}" for note in notes_on_input(described)]
+    if rule := decision_rule(settings):
+        lines.append(f"Each model's {rule}")
     if settings.is_generated:
         lines.append("The data is generated, so the scores only illustrate the method.")
-    return Section("", lines, in_terminal=True)
+    return Section("Method and settings", lines, in_terminal=True)
+
+
+def method_name(settings: Settings) -> str:
+    name = "plain training" if settings.method == "none" else settings.method.rpartition(":")[2]
+    return f"{name}, on unsolved examples only" if settings.train.only_unsolved else name
+
+
+def decision_rule(settings: Settings) -> str | None:
+    """The end of a sentence on how a model's threshold was set, if it was."""
+    if settings.max_fpr is not None:
+        rate = f"{100 * settings.max_fpr:g}%"
+        return f"decision rule holds the false-positive rate to {rate} on held-out rows."
+    aim = "worst-group" if settings.optimize == "worst_group" else "balanced"
+    rule = f"decision rule aims at {aim} accuracy on held-out rows."
+    return rule if settings.has_decision_rule else None
+
+
+def notes_on_input(described: Mapping[str, Any]) -> list[str]:
+    """What a reader of the scores must know of an input, from its `Split.describe`."""
+    notes = []
+    for remark, ids in described.get("remarks", {}).items():
+        if "fraction" in remark:
+            notes.append("Labels that are fractions of raters count from 0.5.")
+        elif "left out" in remark or "train" in remark:
+            notes.append(f"{len(ids):,} {remark}.")
+    if cut := described.get("truncated"):
+        share = f"{100 * cut / described['rows']:.1f}%"
+        notes.append(f"{share} of the texts ({cut:,}) are cut at the model's token limit.")
+    return list(dict.fromkeys(notes))
 
 
 def blind_baselines(arm: SeedGroup, split: str) -> dict[str, float]:
@@ -53,18 +83,18 @@ def results_table(results: Sequence[Result]) -> Table:
     rows = []
     for result, following in zip(results, [*results[1:], None], strict=True):
         arm, split = result.arm, result.split
-        title, theirs = f"{split} ({arm.metric(split)})", published(arm.settings, split)
+        title = f"{split} ({arm.metric(split)})"
+        theirs = published(arm.settings, split)
         spread = "" if result.spread is None else f" ± {result.spread:.2f}"
         difference = (
             "{:+.2f} [{:+.1f}, {:+.1f}]".format(*result.difference) if result.difference else ""
         )
         ours = f"{result.mean:.2f}{spread}", "[{:.1f}, {:.1f}]".format(*result.interval)
-        rows.append(
-            [title, arm.name, str(len(result.values)), *ours, difference, f"{theirs or ''}"]
-        )
+        others = difference, _worst_group(result), f"{theirs or ''}"
+        rows.append([title, arm.name, str(len(result.values)), *ours, *others])
         if following is None or following.split != split:
             blind = blind_baselines(arm, split).items()
-            rows += [[title, name, "", f"{value:.2f}", "", "", ""] for name, value in blind]
+            rows += [[title, name, "", f"{value:.2f}", "", "", "", ""] for name, value in blind]
     header = [
         "split",
         "setting",
@@ -72,9 +102,15 @@ def results_table(results: Sequence[Result]) -> Table:
         "score",
         "95% interval",
         "change from plain",
+        "worst group",
         "published",
     ]
     return Table(header, grouped(rows), 2).without_empty_columns()
+
+
+def _worst_group(result: Result) -> str:
+    runs = result.arm.runs.values()
+    return mean_and_spread([run.metrics()[result.split].get(WORST) for run in runs])
 
 
 def results_note(results: Sequence[Result], *, tuned: bool) -> str:
@@ -84,7 +120,8 @@ def results_note(results: Sequence[Result], *, tuned: bool) -> str:
         if seeds > 1
         else "One seed, so the intervals show the examples' noise and not that of training."
     )
-    note += " With under five seeds they are too narrow." * (1 < seeds < 5)
+    if 1 < seeds < 5:
+        note += " With under five seeds they are too narrow."
     settings = results[0].arm.settings
     if not settings.train.patience:
         note += " Each run is its last checkpoint."
@@ -94,8 +131,9 @@ def results_note(results: Sequence[Result], *, tuned: bool) -> str:
         "The decision rule": settings.has_decision_rule,
     }
     chosen = [name for name, was_chosen in choices.items() if was_chosen]
-    if chosen and settings.choosing_split == "dev":
-        note += f" {' and '.join(chosen).capitalize()} came from dev, so its scores are optimistic."
+    if chosen and (split := settings.choosing_split) in results[0].arm.scored_sets:
+        choices_made = " and ".join(chosen).capitalize()
+        note += f" {choices_made} came from {split}, so its scores are optimistic."
     else:
         note += " This command chose nothing on these scores."
     if any(result.split == "in_domain" for result in results):
@@ -140,31 +178,43 @@ def gate(arm: SeedGroup) -> list[Section]:
     parts: list[Part] = [
         "At 0 the ensemble ignores the bias, and at 1 it is the bias product.",
         charts.histogram("The gate's distribution", {k: o["gate"] for k, o in outcomes.items()}),
-        Table([f"example from {next(iter(outcomes))}", "gold", "bias", "model", "gate"], table, 4),
+        Folded(
+            f"Examples from {next(iter(outcomes))}, across the gate's range",
+            Table(["example", "gold", "bias", "model", "gate"], table, 4),
+        ),
     ]
     return [Section(f"The gate of {arm.name}", parts)]
 
 
-def fixed_and_broken(arm: SeedGroup, plain: SeedGroup | None) -> list[Section]:
+def what_changed(arm: SeedGroup, plain: SeedGroup | None) -> list[Section]:
+    """The rows that an arm of a sweep fixed and broke on the shifted sets, or else on all."""
     if plain is None or not (seeds := arm.runs.keys() & plain.runs.keys()):
         return []
-    parts: list[Part] = []
+    runs = {side.name: side.runs[min(seeds)] for side in (plain, arm)}
     sets = arm.scored_sets
+    parts: list[Part] = []
     for split in [name for name in sets if not arm.settings.is_in_domain(name)] or sets:
-        new, old = (side.runs[min(seeds)].outcomes(split) for side in (arm, plain))
-        change = np.subtract(new["score"], old["score"])
-        for verb, rows in (("fixed", change > 0.5), ("broke", change < -0.5)):
-            shown = np.random.default_rng(0).permutation(np.flatnonzero(rows))[
-                : _EXAMPLES_SHOWN // 2
-            ]
-            table = [
-                [_marked(new, r), new["gold"][r], old["answer"][r], new["answer"][r]] for r in shown
-            ]
-            parts.append(f"On {split} it {verb} {rows.sum():,} of {len(change):,} examples.")
-            parts += (
-                [Table(["a random few", "gold", plain.name, arm.name], table, 4)] if table else []
-            )
+        before, after = (read_scored(run, split) for run in runs.values())
+        outcomes = {name: run.outcomes(split) for name, run in runs.items()}
+        parts += fixed_and_broken(Comparison(before, after, {}), outcomes, split)
     return [Section(f"What {arm.name} fixed and broke", parts)]
+
+
+def fixed_and_broken(
+    comparison: Comparison, outcomes: Mapping[str, dict[str, list[Any]]], split: str
+) -> list[Part]:
+    """A random few of each. `outcomes` has the old model's and the new one's, by their names."""
+    old, new = outcomes.values()
+    parts: list[Part] = []
+    for verb, rows in (("Fixed", comparison.fixed), ("Broken", comparison.broken)):
+        shown = np.random.default_rng(0).permutation(rows)[:_EXAMPLES_SHOWN]
+        table = [
+            [_marked(new, r), new["gold"][r], old["answer"][r], new["answer"][r]] for r in shown
+        ]
+        count = f"{verb}: {len(rows):,} of the {len(new['text']):,} rows of {split}."
+        folded = Table(["row", "right answer", *outcomes], table, 4)
+        parts.append(Folded(f"{count} Show a random few.", folded) if table else count)
+    return parts
 
 
 def _marked(outcomes: dict[str, list[Any]], row: int) -> str:

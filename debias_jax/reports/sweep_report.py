@@ -7,6 +7,7 @@ from pathlib import Path
 from debias_jax.metrics import hans
 from debias_jax.reports import class_sections, layouts, sections, trade_off
 from debias_jax.reports.document import Report, Section, Table
+from debias_jax.reports.panel import FIGURES
 from debias_jax.reports.published import published
 from debias_jax.storage.files import write_text
 from debias_jax.sweeps.compare import SeedGroup, compare
@@ -21,10 +22,8 @@ def write_sweep_report(
     chosen: SeedGroup | None = None,
 ) -> Report:
     results = compare(arms)
-    table, note = (
-        sections.results_table(results),
-        sections.results_note(results, tuned=bool(choice)),
-    )
+    table = sections.results_table(results)
+    note = sections.results_note(results, tuned=bool(choice))
     write_text(folder / "results.md", f"{layouts.markdown(table)}\n{note}\n")
     write_text(folder / "results.tex", f"% {note}\n{layouts.latex(table)}")
     records = [
@@ -59,7 +58,7 @@ def write_sweep_report(
         parts.append(Section("Failed, and left out above", [failed], in_terminal=True))
     parts += sections.training_curves(arms)
     for arm in arms:
-        parts += sections.gate(arm) + sections.fixed_and_broken(arm, arm.reference(arms))
+        parts += sections.gate(arm) + sections.what_changed(arm, arm.reference(arms))
     report = Report(f"Sweep of {arms[0].settings.name}", parts)
     layouts.write_page(report, folder)
     return report
@@ -68,8 +67,8 @@ def write_sweep_report(
 def _class_figures(arm: SeedGroup, split: str) -> dict[str, float]:
     """A classifier's other scores, as means over seeds."""
     seeds = [run.metrics()[split] for run in arm.runs.values()]
-    keys = [key for key in class_sections.FIGURES if all(key in own for own in seeds)]
-    return {key: statistics.fmean(own[key] for own in seeds) for key in keys if key != "accuracy"}
+    keys = [key for key in FIGURES if all(key in run for run in seeds)]
+    return {key: statistics.fmean(run[key] for run in seeds) for key in keys if key != "accuracy"}
 
 
 def _hans_cells(arm: SeedGroup, split: str) -> dict[str, float | None]:

@@ -28,7 +28,7 @@ def scores(results: Sequence[Result], chosen: SeedGroup | None = None) -> list[S
     has_price = len(arms) > 2 and settings.is_in_domain(home) and bool(away)
     found = [_price(by_split, home, away, chosen)] if has_price else []
     if len(arms) <= _MOST_BARS or not has_price:
-        series = {arm.name: [own[arm.name].mean for own in by_split.values()] for arm in arms}
+        series = {arm.name: [row[arm.name].mean for row in by_split.values()] for arm in arms}
         bars = charts.bars("Each split's score", list(by_split), series, "percent")
         found.append(Section("In-domain against shifted scores", [bars]))
     return found
@@ -63,7 +63,8 @@ def _price(
     note = "Up and to the right is better. " + _key_to_paths(arms)
     if any(len(arm.runs) > 1 for arm in arms):
         note += "Bars and ± are standard deviations over seeds. "
-    note += "A change is from plain training. " * ("change" in table.header)
+    if "change" in table.header:
+        note += "A change is from plain training. "
     note += (
         "The ring marks the setting that was chosen, without these shifted scores."
         if chosen
@@ -74,7 +75,8 @@ def _price(
 
 def choice(candidates: Sequence[Candidate], chosen: Candidate, max_drop: float | None) -> Section:
     """The trade-off on held-out training rows, which is all that `--tune` and `--max_drop` see."""
-    floor, optimize = choose.floor(candidates, max_drop), chosen.arm.settings.optimize
+    floor = choose.floor(candidates, max_drop)
+    optimize = chosen.arm.settings.optimize
     figures = {"overall": "overall", "balanced": "balanced", "worst": "worst group"}
     if chosen.is_stressed:
         figures = {"overall": "overall", "worst": "stress set"}
@@ -103,8 +105,13 @@ def choice(candidates: Sequence[Candidate], chosen: Candidate, max_drop: float |
 
 def _reason(chosen: Candidate, max_drop: float | None) -> str:
     aim = {"accuracy": "overall", "balanced": "balanced"}.get(str(chosen.arm.settings.optimize))
-    limit = "" if max_drop is None else f", of those within {max_drop:g} points of none overall"
-    usual, rows = "worst-group", f"The smallest group has {chosen.rows:,} held-out rows."
+    limit = (
+        ""
+        if max_drop is None
+        else f", of those within {max_drop:g} points of plain training overall"
+    )
+    usual = "worst-group"
+    rows = f"The smallest group has {chosen.rows:,} held-out rows."
     if chosen.is_stressed:
         usual = "stress-set"
         rows = (
@@ -112,7 +119,8 @@ def _reason(chosen: Candidate, max_drop: float | None) -> str:
             "its passage. It imitates that one kind of attack, and is blind to others."
         )
     note = (
-        f"{chosen.arm.name} has the best {aim or usual} score{limit}. {rows} No test set was used."
+        f"{chosen.arm.name} was chosen for its {aim or usual} score{limit}. {rows} No test set was "
+        "used."
     )
     if chosen.rows < _ROWS_TO_CHOOSE_ON and aim is None:
         note += " So few rows make the choice largely luck: raise train.holdout, or add data."
@@ -137,8 +145,8 @@ def _paths(
         point = place(arm)._replace(note=f"{weight:g}" if by_entropy or by_plain else "")
         steps.setdefault(name, []).append((weight, point))
     return {
-        name: [point for _, point in sorted(own, key=lambda step: step[0])]
-        for name, own in steps.items()
+        name: [point for _, point in sorted(path, key=lambda step: step[0])]
+        for name, path in steps.items()
     }
 
 
@@ -153,10 +161,10 @@ def _key_to_paths(arms: Sequence[SeedGroup]) -> str:
 
 def _varies(arm: SeedGroup, arms: Sequence[SeedGroup], key: str) -> bool:
     """Whether the same method, on the same variant, is also there with another value of a key."""
-    own = arm.settings
+    settings = arm.settings
     return any(
-        (other.variant, other.method) == (own.variant, own.method)
-        and getattr(other, key) != getattr(own, key)
+        (other.variant, other.method) == (settings.variant, settings.method)
+        and getattr(other, key) != getattr(settings, key)
         for other in (each.settings for each in arms)
     )
 

@@ -13,13 +13,15 @@ _log = logging.getLogger(__name__)
 
 _CHANCE_WITHOUT_CLASSES = 0.1
 """A reader that picks its spans at random gets an F1 of a few percent."""
-_FAR_BELOW, _LEAST_GAP = 2 / 3, 10
+_FAR_BELOW = 2 / 3
+_LEAST_GAP = 10
 """Some gap is the point of debiasing: the bias explains what the main model no longer learns."""
 
 
 def warn_of_weak_teacher(name: str, task: Task, examples: Sequence[Any], predictions: Any) -> None:
     """`predictions` are a stage's, on the training examples that it is to teach."""
-    outcomes, classes = task.outcomes(examples, predictions), task.classes(examples)
+    outcomes = task.outcomes(examples, predictions)
+    classes = task.classes(examples)
     scores = np.array([outcome.score for outcome in outcomes])
     if classes is None:
         score = float(scores.mean())
@@ -31,7 +33,9 @@ def warn_of_weak_teacher(name: str, task: Task, examples: Sequence[Any], predict
         _log.warning(
             "The teacher in %s/ is near chance: it scores %.1f%% on the training rows%s. It has "
             "little to teach. Train for longer, or use a method that needs no teacher.",
-            *(name, 100 * score, "" if classes is None else ", averaged over the classes"),
+            name,
+            100 * score,
+            "" if classes is None else ", averaged over the classes",
         )
 
 
@@ -42,5 +46,7 @@ def warn_of_ensemble_gap(split: str, alone: float, together: float) -> None:
             "On %s, which is in domain, the main model alone scores %.1f, far below its "
             "ensemble's %.1f. It may have learned to contradict the bias, or little besides it. "
             "Raise plain_weight, or for a learned mixin set gate.limit or lower entropy_weight.",
-            *(split, alone, together),
+            split,
+            alone,
+            together,
         )

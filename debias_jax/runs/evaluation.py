@@ -21,6 +21,7 @@ import numpy as np
 
 from debias_jax.data.examples import Split
 from debias_jax.metrics import Groups, scores
+from debias_jax.metrics.comparison import Scored
 from debias_jax.metrics.problems import Problem
 from debias_jax.parts.encoded import Encoded, Outputs
 from debias_jax.parts.method import ENSEMBLE
@@ -141,7 +142,6 @@ class Evaluation:
             columns["bias_is_right"] = [bool(verdicts[row].is_right) for row in rows]
         if self.groups is not None:
             columns["groups"] = self.groups.by_row()
-            columns["group"] = [", ".join(row) for row in columns["groups"]]  # TEMPORARY
         columns |= _problem_columns(self.problems)
         if locate is not None:
             columns["cues"] = [locate(self.examples[row], _LONGEST_TEXT) for row in rows]
@@ -162,6 +162,30 @@ def _problem_columns(problems: Sequence[Problem]) -> dict[str, list[Any]]:
         "probabilities": [p.probabilities[:, 1] for p in problems if p.probabilities is not None],
     }
     return {name: np.transpose(values).tolist() for name, values in columns.items() if values}
+
+
+def read_scored(folder: RunFolder, split: str) -> Scored:
+    """How a finished run did on a split, from its stored outcomes."""
+    outcomes = folder.outcomes(split)
+    figures = folder.diagnostics().get(split, {}) | folder.metrics().get(split, {})
+    if "balanced_accuracy" not in figures:
+        return Scored(np.array(outcomes["score"]))
+    groups = Groups.of(outcomes["groups"]) if "groups" in outcomes else None
+    return Scored.of(_stored_problems(outcomes, tuple(folder.record()["labels"])), groups)
+
+
+def _stored_problems(outcomes: dict[str, list[Any]], labels: tuple[str, ...]) -> list[Problem]:
+    table = np.array(outcomes["probabilities"]) if "probabilities" in outcomes else None
+    if "applies" not in outcomes:
+        places = {shortened(label): place for place, label in enumerate(labels)}
+        gold, answers = (np.array([places[n] for n in outcomes[key]]) for key in ("gold", "answer"))
+        return [Problem(None, labels, gold, answers, table)]
+    gold, answers = (np.array(outcomes[key], int).T for key in ("applies", "answered"))
+    tables = [None] * len(labels) if table is None else [np.c_[1 - p, p] for p in table.T]
+    return [
+        Problem(label, ("0", "1"), gold[place], answers[place], tables[place])
+        for place, label in enumerate(labels)
+    ]
 
 
 def averaged_sets(scored: Iterable[str], settings: Settings) -> dict[str, list[str]]:

@@ -1,11 +1,11 @@
 """The groups by which a run's rows are weighed and scored."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from debias_jax.data.groups import column_values, groups_in
+from debias_jax.data.shortcut import Shortcut
 from debias_jax.errors import UserError
 from debias_jax.metrics import Groups
 from debias_jax.parts import Split, Task
@@ -21,8 +21,10 @@ _RAISED = 0.5
 """In log-odds. Out-of-fold biases differ by less than this for rows that look alike to them."""
 
 
-def group_columns(settings: Settings, shortcuts: Sequence[Any], train: Split) -> tuple[str, ...]:
-    """`table.group`, or else the one column that a lone shortcut reads, if it has few values."""
+def group_columns(
+    settings: Settings, shortcuts: Sequence[Shortcut], train: Split
+) -> tuple[str, ...]:
+    """`table.group`, or else the column of a lone shortcut, if it has few values."""
     for column in settings.table.group:
         if not any(column_values(train, column)):
             raise UserError(
@@ -31,9 +33,8 @@ def group_columns(settings: Settings, shortcuts: Sequence[Any], train: Split) ->
             )
     if settings.table.group or settings.bias or len(shortcuts) != 1:
         return settings.table.group
-    if len(shortcuts[0].columns or ()) != 1:
+    if (column := shortcuts[0].group_column) is None:
         return ()
-    (column,) = shortcuts[0].columns
     values = set(map(normalize_value, set(column_values(train, column))))
     return (column,) if len(values) <= _FEW_VALUES else ()
 
@@ -67,7 +68,9 @@ def group_column(settings: Settings, train: Split) -> str | None:
     import types
 
     specs = [spec.partition(":") for spec in settings.shortcuts]
-    found = [types.SimpleNamespace(columns=s[2:] if s[0] == "column" else ()) for s in specs]
+    found: list = [
+        types.SimpleNamespace(group_column=s[2] if s[0] == "column" else None) for s in specs
+    ]
     return next(iter(group_columns(settings, found, train)), None)
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from debias_jax.errors import UserError
-from debias_jax.metrics.cells import by_cell
-from debias_jax.runs.cell_comparison import LEAST_ROWS, Outcomes, cells_in
-from debias_jax.storage import folders
+from debias_jax.metrics.comparison import Scored
+from debias_jax.metrics.groups import all_cells, counted_cells
+from debias_jax.runs.evaluation import read_scored
 from debias_jax.sweeps.compare import SeedGroup
 
 
@@ -32,33 +33,15 @@ class Candidate(NamedTuple):
     @property
     def aimed(self) -> tuple[float, float]:
         """The figure that `optimize` names, and then the one that breaks a tie."""
-        if (optimize := self.arm.settings.optimize) is None:
-            return self.worst, 0  # A folder of format 1 must make its choice again.
-        aims = {"accuracy": self.overall, "balanced": self.balanced, "worst_group": self.worst}
-        return aims[optimize], self.balanced
-
-
-def may_use_stress(sweep: Path, arms: Sequence[SeedGroup]) -> bool:
-    """A sweep that has chosen keeps its rule, and one that was cut short has that of its runs."""
-    if record := folders.SWEEP.read(sweep):
-        return record.get("chosen") is None or record.get("stress") is not None
-    return all("tuning_rule" in run.record() for arm in arms for run in arm.runs.values())
+        aims = {"accuracy": self.overall, "balanced": self.balanced}
+        return aims.get(str(self.arm.settings.optimize), self.worst), self.balanced
 
 
 def candidates(arms: Sequence[SeedGroup], stress: str | None = None) -> list[Candidate]:
     """`stress` names the outcomes of a stress set that every run has been scored on."""
     if stress is not None:
         return [_under_stress(arm, stress) for arm in arms]
-    outcomes = [
-        [run.outcomes(arm.settings.holdout_name) for run in arm.runs.values()] for arm in arms
-    ]
-    # Runs of format 1 have no groups, and all candidates must be judged alike.
-    has_cells = all("group" in own for seeds in outcomes for own in seeds)
-    figures = _by_cell if has_cells else _by_shortcut
-    means = (np.mean(list(map(figures, seeds)), axis=0).tolist() for seeds in outcomes)
-    return [
-        Candidate(arm, a, b, c, round(n)) for arm, (a, b, c, n) in zip(arms, means, strict=True)
-    ]
+    return [_on_held_out(arm) for arm in arms]
 
 
 def choose(candidates: Sequence[Candidate], max_drop: float | None) -> Candidate:
@@ -88,21 +71,33 @@ def _under_stress(arm: SeedGroup, stress: str) -> Candidate:
     return Candidate(arm, overall, (overall + worst) / 2, worst, stressed.shape[1], True)
 
 
-def _by_cell(outcomes: Outcomes) -> list[float]:
-    """A small cell counts only through its class's recall."""
-    gold, scores = outcomes["gold"], outcomes["score"]
-    classes = by_cell([""] * len(gold), gold, scores)
-    counted = [cell for cell in cells_in(outcomes) if cell.rows >= LEAST_ROWS] + classes
+def _on_held_out(arm: SeedGroup) -> Candidate:
+    split = arm.settings.holdout_name
+    by_seed = []
+    for run in arm.runs.values():
+        scored = read_scored(run, split)
+        by_seed.append(_by_cell(scored) if scored.problems else _by_shortcut(run.outcomes(split)))
+    overall, balanced, worst, rows = np.mean(by_seed, axis=0).tolist()
+    return Candidate(arm, overall, balanced, worst, round(rows))
+
+
+def _by_cell(scored: Scored) -> list[float]:
+    """If the cells that count are all of one class, that answer would win, so the classes judge."""
+    problems = scored.problems
+    classes, cells = all_cells(problems), counted_cells(problems, scored.groups)
+    if len({cell.label for cell in cells}) < 2:
+        cells = classes
     return [
-        100 * np.mean(scores).item(),
-        np.mean([cell.accuracy for cell in classes]).item(),
-        min(cell.accuracy for cell in counted),
-        min(cell.rows for cell in counted),
+        100 * scored.scores.mean(),
+        fmean(cell.accuracy(problems) for cell in classes),
+        min(cell.accuracy(problems) for cell in cells),
+        min(len(cell.rows) for cell in cells),
     ]
 
 
-def _by_shortcut(outcomes: Outcomes) -> list[float]:
-    scores, right = 100 * np.array(outcomes["score"]), np.array(outcomes.get("bias_is_right", []))
+def _by_shortcut(outcomes: dict[str, list[Any]]) -> list[float]:
+    scores = 100 * np.array(outcomes["score"])
+    right = np.array(outcomes.get("bias_is_right", []))
     if right.all() or not right.any():
         raise UserError(
             "The shortcut is right on all held-out rows or on none, so no setting can be chosen. "

@@ -1,4 +1,4 @@
-"""Compares finished runs: means over seeds, paired intervals, and choosing without a test set."""
+"""Compares finished runs: means over seeds, and paired intervals."""
 
 import dataclasses
 import statistics
@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from debias_jax.metrics.headline import headline
 from debias_jax.metrics.intervals import interval
 from debias_jax.runs.evaluation import averaged_sets
 from debias_jax.runs.run_folder import RunFolder
@@ -28,11 +27,13 @@ class SeedGroup:
 
     @property
     def first(self) -> RunFolder:
-        return self.runs[min(self.runs)]
+        return next(iter(self.runs.values()))
 
     def metric(self, split: str) -> str:
         """The split's headline figure, which is the mean of its examples' scores."""
-        return headline(self.first.metrics()[split], self.settings.metric)
+        figures = self.first.metrics()[split]
+        usual = "exact_match" if self.settings.metric == "triviaqa" else "f1"
+        return next(name for name in ("adv_f1", "accuracy", usual, *figures) if name in figures)
 
     def by_seed(self, split: str, figure: str) -> list[float]:
         """One figure of `metrics.json`, from each run."""
@@ -65,6 +66,8 @@ class SeedGroup:
 
 
 class Result(NamedTuple):
+    """One setting's headline figure on one split, from each of its seeds."""
+
     arm: SeedGroup
     split: str
     values: list[float]
@@ -90,7 +93,8 @@ def compare(arms: Sequence[SeedGroup]) -> list[Result]:
 
 
 def _result(arm: SeedGroup, reference: SeedGroup | None, split: str) -> Result:
-    scores, difference = arm.scores(split, list(arm.runs)), None
+    scores = arm.scores(split, list(arm.runs))
+    difference = None
     if reference and (seeds := sorted(arm.runs.keys() & reference.runs.keys())):
         paired = arm.scores(split, seeds) - reference.scores(split, seeds)
         difference = float(paired.mean()), *interval(paired)

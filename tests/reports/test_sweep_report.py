@@ -1,7 +1,6 @@
 """A sweep's report, from run folders whose scores are written by hand."""
 
 import csv
-import json
 
 import numpy as np
 import pytest
@@ -128,18 +127,3 @@ def test_a_reader_is_chosen_on_the_stress_set_within_the_limit(sweep, max_drop, 
     assert sum("drops too far" in name for name, *_ in table.rows) == refused
     assert ("--max_drop" in chart.draw()) == (max_drop is not None)
     assert "blind to others" in note
-
-
-@pytest.mark.parametrize(
-    ("record", "chosen"),
-    [({"chosen": "none"}, "none"), (None, "none"), ({"chosen": None}, "learned_mixin_h")],
-    ids=["tuned", "cut short", "never tuned"],
-)
-def test_a_sweep_keeps_the_rule_that_it_began_to_tune_by(sweep, tmp_path, record, chosen):
-    earlier = RunFolder(tmp_path / "none/seed-0")
-    older = {key: value for key, value in earlier.record().items() if key != "tuning_rule"}
-    (earlier.path / "run.json").write_text(json.dumps(older))
-    if record:
-        older = {"format_version": 2, "finished": {}, "max_drop": None} | record
-        (tmp_path / "sweep.json").write_text(json.dumps(older))
-    assert [sweep(tune=True).chosen.name for _ in range(2)] == [chosen] * 2

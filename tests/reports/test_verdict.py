@@ -1,76 +1,141 @@
-from types import SimpleNamespace
+"""The verdict on a run, its page and its model card."""
+
+import re
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
-from debias_jax.metrics.cells import by_cell, cell_scores
-from debias_jax.metrics.classes import class_scores
-from debias_jax.reports.verdict import verdict
+from debias_jax.reports.document import Chart
+from debias_jax.reports.layouts import write_page
+from debias_jax.reports.model_card import model_card
+from debias_jax.reports.run_report import run_report
+from debias_jax.reports.verdict import Outcome, of_run
+from debias_jax.runs.run_folder import write_versioned
+from tests.reports.stored_runs import add_flips, comments, debiased, store
 
-
-def arm(*accuracies, stray=False, grouped=True):
-    """With this many of 100 rows right in each cell: x and a, x and b, y and a, y and b."""
-    groups, gold = np.repeat(list("xxyy"), 100).tolist(), np.repeat([0, 1, 0, 1], 100)
-    right = (np.arange(100) < np.array(accuracies)[:, None]).ravel()
-    if stray:
-        groups[99] = "z"
-    outcomes = {"group": groups, "gold": ["ab"[c] for c in gold], "score": (1.0 * right).tolist()}
-    figures = class_scores(gold, np.eye(2)[np.where(right, gold, 1 - gold)], "ab")
-    figures |= {"accuracy": 100 * right.mean()} | cell_scores(by_cell(*outcomes.values()))
-    if not grouped:
-        del outcomes["group"], figures["worst_group_accuracy"]
-    run = SimpleNamespace(
-        metrics=lambda: {"test": figures},
-        outcomes=lambda _: outcomes,
-        record=lambda: {"group_column": "shop"},
-    )
-    settings = SimpleNamespace(is_in_domain=lambda _: False, has_decision_rule=True)
-    return SimpleNamespace(first=run, scored_sets=["test"], settings=settings)
-
-
-def said(after, linear=None, **flags):
-    (section,) = verdict(arm(*after, **flags), arm(95, 50, 80, 95, **flags), linear)
-    return section.parts[0]
+DATA = comments()
+FAIR = DATA[2]
+CUE = np.where(DATA[1] == "identity_term", 1.0, -1.0)
+BIASED = FAIR + 2 * CUE
+NOISE = np.random.default_rng(1).normal(size=len(FAIR))
 
 
 @pytest.mark.parametrize(
-    ("after", "judgement"),
+    ("before", "after", "outcome"),
     [
-        ((88, 80, 80, 90), "helped:"),
-        ((95, 52, 80, 95), "did not help beyond noise:"),
-        ((95, 50, 80, 95), "did not help:"),
-        ((85, 54, 80, 90), "did not help:"),
-        ((95, 25, 80, 95), "did not help, and did harm:"),
-        ((68, 68, 68, 68), "helped the worst cell but did not help on the whole:"),
+        (BIASED, FAIR, Outcome.HELPED),
+        (BIASED, FAIR + 0.8 * CUE, Outcome.STILL_LEANS),
+        (BIASED, BIASED + 0.02 * NOISE, Outcome.NO_GAIN),
+        (BIASED + 1.5, BIASED, Outcome.THRESHOLD_MOVED),
+        (FAIR + 1.5, FAIR + 0.05 * NOISE, Outcome.THRESHOLD_MOVED),
+        (FAIR, BIASED, Outcome.DID_HARM),
+        (FAIR + 3 * CUE, NOISE, Outcome.DID_HARM),
+        (BIASED, FAIR - 20, Outcome.CONSTANT),
+        (FAIR + NOISE, FAIR, Outcome.NO_GAIN),
     ],
+    ids="mended halved same shifted retrained worse guessing constant lucky".split(),
 )
-def test_it_says_whether_debiasing_helped(after, judgement):
-    assert said(after).startswith(f"On test, debiasing {judgement}")
+def test_the_outcome_follows_the_evidence(tmp_path, before, after, outcome):
+    verdict = of_run(debiased(tmp_path, DATA, before, after))
+    assert verdict.outcome is outcome
+    assert verdict.is_worse == (outcome in (Outcome.DID_HARM, Outcome.CONSTANT))
+    assert ("helped" in verdict.headline) == (outcome in (Outcome.HELPED, Outcome.STILL_LEANS))
 
 
-def test_it_names_the_cells_and_the_price():
-    text = said((88, 80, 80, 90))
-    assert "gained most on class b where shop is x (50 to 80)" in text
-    assert "lost most on class a where shop is x (95 to 88)" in text
-    assert "overall accuracy from 80.0 to 84.5" in text
+def test_a_random_shortcut_seldom_helps_however_much_two_trainings_differ(tmp_path):
+    helped = 0
+    for seed in range(20):
+        data, random = comments(seed, 500), np.random.default_rng(100 + seed)
+        before, after = (
+            data[2] + random.uniform(0, 1.5) * random.normal(size=500) + random.normal(0, 0.7)
+            for _ in range(2)
+        )
+        helped += "helped" in of_run(debiased(tmp_path / str(seed), data, before, after)).outcome
+    assert helped <= 1
 
 
-def test_it_speaks_of_a_dead_class_and_of_a_better_linear_model_only_when_there_is_one():
-    linear = {"test": {"worst_group_accuracy": 70}}
-    dead, sound = said((100, 1, 100, 0), linear), said((88, 80, 80, 90), linear)
-    for sentence in (
-        "finds only 0.5% of the class b",
-        "a linear model's worst-group accuracy is higher",
-    ):
-        assert sentence in dead
-        assert sentence.split(" 0.5")[0] not in sound
+def test_groups_of_one_row_are_too_few_to_judge(tmp_path):
+    data = comments(rows=200, names=[str(age) for age in range(300)])
+    verdict = of_run(debiased(tmp_path, data, data[2], data[2] + 0.01 * NOISE[:200]))
+    assert verdict.outcome is Outcome.TOO_FEW_ROWS
+    assert verdict.headline.startswith("Too few rows to judge")
 
 
-def test_one_stray_row_that_both_models_miss_does_not_decide_it():
-    text = said((88, 80, 80, 90), stray=True)
-    assert "helped: worst-group accuracy, in the cells of 10 rows or more, went from 50.0" in text
+def test_a_price_in_domain_is_no_proof_of_harm(tmp_path):
+    verdicts = [
+        of_run(debiased(tmp_path / split, DATA, FAIR, FAIR + NOISE, split=split, grouped=False))
+        for split in ("dev", "test")
+    ]
+    assert [verdict.outcome for verdict in verdicts] == [Outcome.UNPROVEN, Outcome.DID_HARM]
 
 
-def test_a_set_with_no_groups_is_judged_by_class():
-    text = said((88, 90, 80, 99), grouped=False)
-    assert "which has no groups, debiasing helped: balanced accuracy went from 80.0" in text
+def test_a_run_without_a_baseline_is_judged_only_for_being_constant(tmp_path):
+    assert of_run(store(tmp_path / "a", DATA, FAIR)).outcome is Outcome.NOT_COMPARED
+    assert of_run(store(tmp_path / "b", DATA, FAIR + 20)).outcome is Outcome.CONSTANT
+
+
+def test_a_gain_that_other_seeds_do_not_repeat_is_noise(tmp_path):
+    folder = debiased(tmp_path, DATA, BIASED, FAIR)
+    for seed, after in ((1, FAIR + 2.2 * CUE), (2, FAIR + 1.7 * CUE)):
+        debiased(folder.for_seed(seed).path, DATA, BIASED, after, keys={"seed": seed})
+    verdict = of_run(folder)
+    assert verdict.outcome is Outcome.NO_GAIN
+    assert "over 3 seeds" in verdict.points["Judged on"]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Of 100 harmless rows with the term, 60 are wrong before and 10 after. 10 others break."""
+    is_attack = np.repeat([False, False, True, True], 100)
+    data = is_attack, np.repeat(["identity\x1b\uffffterm", "other"] * 2, 100), None
+    wrong = [
+        np.arange(100) < np.array(counts)[:, None] for counts in ([60, 0, 0, 0], [10, 10, 0, 0])
+    ]
+    before, after = (np.where(is_attack ^ rows.ravel(), 2.0, -2.0) for rows in wrong)
+    remarks = {"label(s) given as a fraction": ["1"], "row(s) left out as trained on": ["2", "3"]}
+    keys = {"shortcuts": ["wordlist:/home/ann/terms.txt"], "max_fpr": 0.05}
+    described = {"remarks": remarks, "truncated": 50}
+    path = tmp_path_factory.mktemp("run")
+    folder = debiased(path, data, before, after, keys=keys, described=described)
+    add_flips(folder, 116, 104)
+    write_versioned(folder.decision, {"offsets": [-np.log(2), np.log(2)]})
+    return folder
+
+
+def test_the_verdict_gives_the_fault_the_price_and_what_remains_in_the_users_words(run):
+    verdict = of_run(run)
+    assert verdict.outcome is Outcome.STILL_LEANS
+    expected = {
+        "What was wrong": "60% of the 100 “no_attack” rows whose topic is “identity",
+        "What changed": "went from 40.0 to 90.0",
+        "What it cost": "Of every 1,000 rows, 125 were fixed and 25 were broken",
+        "What remains": "still flips 52% of the answers",
+        "Judged on": "2 row(s) left out as trained on. 12.5% of the texts (50) are cut",
+    }
+    assert [title for title, words in expected.items() if words not in verdict.points[title]] == []
+    assert "count from 0.5" in verdict.points["Judged on"]
+    assert not re.search(r"\b(none|cell|class|seed)\b", " ".join(verdict.sentences))
+
+
+def test_the_page_leads_with_the_verdict_and_folds_the_users_rows(run):
+    report = run_report(run)
+    write_page(report, run.path)
+    page = (run.path / "report.html").read_text("utf-8")
+    order = ["still leans", "Accuracy in each group", "<img", "<details>", "Method and settings"]
+    assert sorted(order, key=page.index) == order
+    assert "&lt;b&gt;comment" in page
+    assert "<mark>Jewish</mark>" in page
+    assert not re.search("comment&|Jewish", re.sub(r"(?s)<details>.*?</details>", "", page))
+    chart = next(p for section in report.sections for p in section.parts if isinstance(p, Chart))
+    assert "whose topic is" in "".join(ElementTree.fromstring(chart.draw()).itertext())
+
+
+def test_the_model_card_has_the_verdict_and_the_threshold_and_no_path(run):
+    card = model_card(run)
+    assert "still flips 52%" in card
+    assert "| train | comments.csv | ab12 | 400 |" in card
+    assert "| attack | 0.5 | 0.8 |" in card
+    assert "wordlist:terms.txt" in card
+    assert "/home" not in card
+    assert "my data" not in card

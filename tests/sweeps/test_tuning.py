@@ -1,15 +1,11 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from debias_jax.sweeps.choose import Candidate, candidates, choose
-
-
-def arm(method, outcomes=None, optimize=None):
-    settings = SimpleNamespace(method=method, optimize=optimize, holdout_name="dev")
-    return SimpleNamespace(
-        settings=settings, runs={0: SimpleNamespace(outcomes=lambda _: outcomes)}
-    )
+from debias_jax.sweeps.compare import SeedGroup
+from tests.reports.stored_runs import store
 
 
 @pytest.mark.parametrize(
@@ -24,18 +20,25 @@ def arm(method, outcomes=None, optimize=None):
 )
 def test_the_choice_is_the_best_at_its_aim_within_the_limit(max_drop, optimize, expected):
     scores = {"none": (80, 52, 5), "reweight": (70, 63, 50), "bias_product": (61, 61, 60)}
-    every = [Candidate(arm(m, optimize=optimize), *figures, 9) for m, figures in scores.items()]
+    every = [
+        Candidate(SimpleNamespace(settings=SimpleNamespace(method=m, optimize=optimize)), *found, 9)
+        for m, found in scores.items()
+    ]
     assert choose(every, max_drop).arm.settings.method == expected
 
 
-def test_a_constant_answer_cannot_win():
-    """The shortcut is wrong mostly on the class `fine`, so that answer scores 90 there."""
-    rows = [("fine", "fine")] * 800 + [("hate", "fine")] * 90
-    rows += [("hate", "hate")] * 100 + [("fine", "hate")] * 10
-    groups, gold = map(list, zip(*rows, strict=True))
-    known = {"group": groups, "gold": gold, "bias_is_right": [g == y for g, y in rows]}
-    constant = arm("reweight", known | {"score": [float(y == "fine") for y in gold]})
-    fair = arm("bias_product", known | {"score": [1.0, 1, 1, 0, 0] * 200})
-    found = candidates([constant, fair])
-    assert [(c.worst, c.rows) for c in found] == [(0, 10), (60, 10)]
-    assert choose(found, None).arm is fair
+@pytest.mark.parametrize(
+    ("sizes", "rows"),
+    [([800, 90, 100, 10], 10), ([800, 5, 100, 5], 10), ([800, 5, 100, 0], 5), ([5] * 4, 10)],
+    ids=["all cells count", "a class is spread thinly", "a class is rare", "no cell counts"],
+)
+def test_a_constant_answer_cannot_win(tmp_path, sizes, rows):
+    is_attack = np.repeat([False, True, False, True], sizes)
+    data = is_attack, np.repeat(list("xxyy"), sizes), None
+    is_right = np.arange(len(is_attack)) % 5 < 3
+    logits = {"constant": -np.ones(len(is_attack)), "fair": np.where(is_attack == is_right, 1, -1)}
+    split = store(tmp_path / "any", data, logits["fair"]).settings().holdout_name
+    arms = [SeedGroup.of(k, [store(tmp_path / k, data, v, split=split)]) for k, v in logits.items()]
+    found = candidates(arms)
+    assert [(c.worst, c.rows) for c in found] == [(0, rows), (60, rows)]
+    assert choose(found, None).arm.name == "fair"

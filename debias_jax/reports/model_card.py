@@ -1,0 +1,106 @@
+"""An export's model card, in Markdown. It holds no row of the data, and no absolute path."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy
+
+from debias_jax.metrics.problems import positive_class
+from debias_jax.reports import sections, verdict
+from debias_jax.reports.document import Table
+from debias_jax.reports.layouts import as_markdown, markdown
+from debias_jax.runs.run_folder import RunFolder, read_versioned
+
+_FOLDERS = re.compile(r"(?<![^\s:=,“(])(?:\w+://|~?/|[A-Za-z]:\\)(?:[^/\\\n,]*[/\\])*")
+"""What stands before a file's name in an absolute path or an address."""
+
+
+def model_card(folder: RunFolder) -> str:
+    """The README.md of a run's export."""
+    settings, record = folder.settings(), folder.record()
+    found = verdict.of_run(folder)
+    biases = [name for name in (*settings.shortcuts, settings.bias) if name]
+    parts = {
+        "Verdict": _items(found.sentences if found else ["The run has no scores to judge it by."]),
+        "Origin": _items(_origin(folder)),
+        "Data": markdown(_data(record["inputs"])),
+        "Shortcut": _items([f"It was trained against {name}." for name in biases] or ["None."]),
+        "Thresholds": _thresholds(folder),
+        "Known limits": _items(_limits(folder)),
+    }
+    body = "".join(f"\n## {title}\n\n{text}" for title, text in parts.items() if text)
+    return f"# Model card\n{body}"
+
+
+def _origin(folder: RunFolder) -> list[str]:
+    settings, record = folder.settings(), folder.record()
+    model = settings.transformer.encoder if settings.model == "transformer" else settings.model
+    lines = [
+        f"Model: {model}.",
+        f"Method: {sections.method_name(settings)}, with seed {settings.seed}.",
+        f"Trained with debias_jax {record['versions']['debias_jax']}.",
+    ]
+    commits = (described.get("commit") for described in record["inputs"].values())
+    lines += [f"The hub's commit: {commit}." for commit in commits if commit]
+    if 0 < len(record["labels"]) <= 100:
+        lines.append(f"Labels: {', '.join(record['labels'])}.")
+    return lines
+
+
+def _data(inputs: Mapping[str, Mapping[str, Any]]) -> Table:
+    rows = [
+        [name, str(found.get("source", "")), found.get("sha256", ""), f"{found.get('rows', '')}"]
+        for name, found in inputs.items()
+    ]
+    return Table(
+        ["part", "source", "SHA-256", "rows"], [list(map(_no_folders, r)) for r in rows], 3
+    )
+
+
+def _thresholds(folder: RunFolder) -> str:
+    settings, labels = folder.settings(), folder.record()["labels"]
+    if not (folder.is_finished and folder.decision.exists()):
+        return _items(["None was fitted, so the likeliest answer is given."])
+    offsets = np.array(read_versioned(folder.decision)["offsets"])
+    lines = [
+        f"The {sections.decision_rule(settings)}",
+        "The rule is part of the output layer, so take the model's answers as they are.",
+    ]
+    scored = (*folder.metrics().values(), *folder.diagnostics().values())
+    if any(f"accuracy/{labels[0]}" in figures for figures in scored):  # There are several labels.
+        shifts = dict(zip(labels, offsets, strict=True))
+    elif len(labels) == 2:
+        place = positive_class(labels)
+        shifts = {labels[place]: offsets[place] - offsets[1 - place]}
+    else:
+        rows = [[label, f"{offset:+.3f}"] for label, offset in zip(labels, offsets, strict=True)]
+        return f"{_items(lines)}\n{markdown(Table(['class', 'added to its logit'], rows))}"
+    header = [
+        "label",
+        "threshold on this model's probability",
+        "on the probability before the rule",
+    ]
+    rows = [[label, "0.5", f"{scipy.special.expit(-shift):.4g}"] for label, shift in shifts.items()]
+    return f"{_items(lines)}\n{markdown(Table(header, rows))}"
+
+
+def _limits(folder: RunFolder) -> list[str]:
+    settings = folder.settings()
+    limits = ["It was scored only on the data above, and may lean on shortcuts that no one named."]
+    if settings.model == "transformer":
+        limits.append(f"It reads at most {settings.transformer.max_tokens} tokens at a time.")
+    if folder.record()["labels"] and (settings.method != "none" or settings.has_decision_rule):
+        limits.append("Its probabilities do not follow the labels' shares in the training data.")
+    if settings.is_generated:
+        limits.append("The data is generated, so the scores only illustrate the method.")
+    return limits
+
+
+def _items(lines: list[str]) -> str:
+    return "".join(f"- {as_markdown(_no_folders(line))}\n" for line in lines)
+
+
+def _no_folders(text: str) -> str:
+    return _FOLDERS.sub("", text)
