@@ -79,14 +79,18 @@ def compare(
     reader = read_labelled_text if is_table else read_questions
     with no_more_open_than([sources.path_of(source)]), locks.lock(workdir), cache.bypassed():
         _FOLDER.claim(workdir)
-        split = read_split(reader, source, data_dir, name="dev", columns=columns._replace(others=None))
+        split = read_split(
+            reader, source, data_dir, name="dev", columns=columns._replace(others=None)
+        )
         _check_groups(split, group)
         models = {
             side: open_model(model, data_dir=data_dir, trust_code=trust_code, activation=activation)
             for side, model in zip(_SIDES, (old, new), strict=True)
         }
         split = _unseen(split, list(models.values()))
-        pair = _score_both(list(models.values()), split, columns, label_map, groups_in(split, group))
+        pair = _score_both(
+            list(models.values()), split, columns, label_map, groups_in(split, group)
+        )
         reliance = _stress(parsed, split, models, columns, workdir, max_examples)
         comparison = Comparison.of([pair], reliance["stress_sets"])
         texts = [example.texts for example in split.examples]

@@ -29,8 +29,6 @@ def number_cells(
     groups: Sequence[str], labels: Sequence[Label]
 ) -> tuple[list[tuple[str, Label]], np.ndarray]:
     """The cells that have rows, in order, and each row's place among them."""
-    if hasattr(groups, "mask"):  # TEMPORARY: until runs/train.py calls Groups.cells.
-        return [], groups.cells(np.array(labels))  # type: ignore[attr-defined]
     pairs = list(zip(groups, labels, strict=True))
     numbers = {pair: number for number, pair in enumerate(sorted(set(pairs)))}
     return list(numbers), np.array([numbers[pair] for pair in pairs])

@@ -66,13 +66,6 @@ class Problem(NamedTuple):
         return self.log_probs @ np.where(np.arange(2) == place, 1, -1)
 
 
-def label_problem(label: str, applies: np.ndarray, probability: np.ndarray) -> Problem:
-    """One of several labels, from the rows that it applies to and its probability for each."""
-    answers = (probability >= 0.5).astype(int)
-    table = np.column_stack([1 - probability, probability])
-    return Problem(label, ("0", "1"), applies.astype(int), answers, table)
-
-
 def positive_class(classes: Sequence[str]) -> int:
     """Which of two classes is the one to be detected, going by their names alone.
 

@@ -11,7 +11,8 @@ from debias_jax.metrics.problems import positive_class
 from debias_jax.reports import sections, verdict
 from debias_jax.reports.document import Table
 from debias_jax.reports.layouts import as_markdown, markdown
-from debias_jax.runs.run_folder import RunFolder, read_versioned
+from debias_jax.runs.run_folder import RunFolder
+from debias_jax.storage.migrations import read_versioned
 
 _FOLDERS = re.compile(r"(?<![^\s:=,“(])(?:\w+://|~?/|[A-Za-z]:\\)(?:[^/\\\n,]*[/\\])*")
 """What stands before a file's name in an absolute path or an address."""
@@ -68,8 +69,7 @@ def _thresholds(folder: RunFolder) -> str:
         f"The {sections.decision_rule(settings)}",
         "The rule is part of the output layer, so take the model's answers as they are.",
     ]
-    scored = (*folder.metrics().values(), *folder.diagnostics().values())
-    if any(f"accuracy/{labels[0]}" in figures for figures in scored):  # There are several labels.
+    if settings.task == "multi_label":
         shifts = dict(zip(labels, offsets, strict=True))
     elif len(labels) == 2:
         place = positive_class(labels)

@@ -9,7 +9,8 @@ from debias_jax.reports.document import Part, Report, Section, Table, grouped, s
 from debias_jax.reports.panel import FIGURES, Panel
 from debias_jax.reports.reliance import reliance_sections
 from debias_jax.runs.evaluation import ENSEMBLE_SCORE, read_scored
-from debias_jax.runs.run_folder import RunFolder, Scores, read_versioned
+from debias_jax.runs.run_folder import RunFolder, Scores
+from debias_jax.storage.migrations import read_versioned
 from debias_jax.sweeps import choose
 from debias_jax.sweeps.compare import SeedGroup, compare
 

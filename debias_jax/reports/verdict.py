@@ -22,7 +22,9 @@ from debias_jax.reports.document import Banner, Section, shortened
 from debias_jax.reports.panel import rows_of
 from debias_jax.reports.sections import notes_on_input
 from debias_jax.runs.evaluation import read_scored
-from debias_jax.runs.run_folder import RunFolder, read_versioned
+from debias_jax.runs.run_folder import RunFolder
+from debias_jax.settings import Settings
+from debias_jax.storage.migrations import read_versioned
 from debias_jax.sweeps.compare import SeedGroup
 
 _NAMES = {
@@ -142,7 +144,7 @@ def of_run(folder: RunFolder) -> Verdict | None:
         story = _Story(comparison, columns, "Before, the model", metric)
         points = story.points(described)
         points["What it cost"] += _price_in_domain(folder, sets)
-        points["Judged on"] += _training_noise(comparison.seeds)
+        points["Judged on"] += _noise_left_out(folder.settings(), split, comparison.seeds)
     if rival := _beside_linear(folder, split):
         points["What remains"] = f"{points.get('What remains', '')} {rival}".strip()
     is_worse = outcome in (Outcome.DID_HARM, Outcome.CONSTANT)
@@ -376,10 +378,14 @@ def _judged_on(scored: Scored, described: Mapping[str, Any]) -> str:
     return " ".join([*sentences, *notes_on_input(described)])
 
 
-def _training_noise(seeds: int) -> str:
+def _noise_left_out(settings: Settings, split: str, seeds: int) -> str:
+    """Sentences to add on what the intervals do not cover."""
+    note = " Each model was trained once, so the intervals leave out the noise of training."
     if seeds > 1:
-        return f" The intervals include the noise of training, over {seeds} seeds."
-    return " Each model was trained once, so the intervals leave out the noise of training."
+        note = f" The intervals include the noise of training, over {seeds} seeds."
+    if settings.makes_choices and settings.choosing_split == split:
+        note += " The threshold or the last step was chosen on these rows, which flatters both."
+    return note
 
 
 def _price_in_domain(folder: RunFolder, sets: Sequence[str]) -> str:

@@ -2,7 +2,6 @@
 
 import logging
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,6 @@ def check_rule(settings: Settings, labels: tuple[str, ...], *, is_multi_label: b
 
 def fit_offsets(held_out: Evaluation, settings: Settings) -> np.ndarray:
     """What to add to the logits: an offset for each class, or for each of several labels."""
-    settings = _temporary(settings)
     problems = held_out.problems
     is_multi_label = problems[0].label is not None
     check_rule(settings, problems[0].classes, is_multi_label=is_multi_label)
@@ -44,7 +42,6 @@ def fit_offsets(held_out: Evaluation, settings: Settings) -> np.ndarray:
 
 def aimed_score(held_out: Evaluation, settings: Settings) -> float:
     """How good a model will be under its rule, from 0 to 1, for choosing among a run's steps."""
-    settings = _temporary(settings)
     if not settings.has_decision_rule:
         return fmean(outcome.score for outcome in held_out.outcomes)
     if settings.max_fpr is not None:
@@ -64,7 +61,8 @@ def _cells(problem: Problem, groups: Groups | None) -> list[Cell]:
 
 def _for_rate(problem: Problem, max_fpr: float, split: str) -> np.ndarray:
     assert problem.positive is not None
-    negatives, needed = int((problem.gold != problem.positive).sum()), int(np.ceil(1 / max_fpr)) - 1
+    negatives = int((problem.gold != problem.positive).sum())
+    needed = int(np.ceil(1 / max_fpr)) - 1
     name = problem.names[1 - problem.positive]
     if not negatives:
         raise UserError(f"{split} has no row of {name} to set --max_fpr by. Hold out more rows.")
@@ -107,10 +105,3 @@ def _warn_of_few_rows(held_out: Evaluation, settings: Settings) -> None:
             held_out.name,
             list_some(absent),
         )
-
-
-def _temporary(settings: Any) -> Any:
-    """TEMPORARY: until runs/experiment.py and fitting/linear.py pass the settings."""
-    if hasattr(settings, "max_fpr"):
-        return settings
-    return Settings.model_construct(optimize=settings, max_fpr=None)  # type: ignore[call-arg]

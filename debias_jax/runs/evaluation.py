@@ -79,10 +79,6 @@ class Evaluation:
         ensemble = functools.partial(decode, joint) if joint else None
         return cls(name, task, split.examples, decode(outputs), bias, measures, groups, ensemble)
 
-    def __post_init__(self) -> None:
-        if isinstance(self.groups, list):  # TEMPORARY: until runs/evaluate.py passes Groups.
-            object.__setattr__(self, "groups", Groups.of([[name] for name in self.groups]))
-
     def metrics(self) -> dict[str, float]:
         """The figures of `metrics.json`."""
         figures = self.task.score(self.examples, self.predictions)

@@ -47,33 +47,16 @@ def groups_of(
     With several labels, a row is in the group of each label that the biases make likelier for it
     than for most rows.
     """
-    is_multi_label = getattr(task, "is_multi_label", False)
-    if not is_multi_label and task.classes(split.examples) is None:
+    if not task.is_multi_label and task.classes(split.examples) is None:
         return None
     if columns:
-        return groups_in(split, [columns] if isinstance(columns, str) else columns)  # TEMPORARY
+        return groups_in(split, columns)
     if not biases:
         return None
     log_probs = np.sum([bias.to_matrix() for bias in biases], axis=0)
-    if not is_multi_label:
+    if not task.is_multi_label:
         return Groups.of([[task.labels[answer]] for answer in log_probs.argmax(axis=1)])
     applies, does_not = log_probs.reshape(len(log_probs), -1, 2).transpose(2, 0, 1)
     log_odds = applies - does_not
     is_raised = log_odds > np.median(log_odds, axis=0) + _RAISED
     return Groups.of([np.array(task.labels)[row].tolist() or [NO_LABEL] for row in is_raised])
-
-
-def group_column(settings: Settings, train: Split) -> str | None:
-    """TEMPORARY: until runs/train.py calls `group_columns`."""
-    import types
-
-    specs = [spec.partition(":") for spec in settings.shortcuts]
-    found: list = [
-        types.SimpleNamespace(group_column=s[2] if s[0] == "column" else None) for s in specs
-    ]
-    return next(iter(group_columns(settings, found, train)), None)
-
-
-def from_column(split: Split, column: str) -> Groups | None:
-    """TEMPORARY: until runs/evaluate.py calls `groups_in`."""
-    return groups_in(split, [column])

@@ -1,7 +1,6 @@
 """Chooses among finished runs by their scores on held-out training rows."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 

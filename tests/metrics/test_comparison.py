@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from debias_jax.data.labels import label_problem
 from debias_jax.metrics import Groups, intervals, scores
 from debias_jax.metrics.comparison import Comparison, Scored
 from debias_jax.metrics.decision import at_rates_of
-from debias_jax.metrics.problems import Problem, label_problem
+from debias_jax.metrics.problems import Problem
 
 
 def scored(gold, logits, groups=None):

@@ -7,7 +7,8 @@ from debias_jax.config import load_settings
 from debias_jax.data.examples import TextExample
 from debias_jax.metrics import Groups
 from debias_jax.runs.evaluation import Evaluation
-from debias_jax.runs.run_folder import RunFolder, write_versioned
+from debias_jax.runs.run_folder import RunFolder
+from debias_jax.storage.migrations import write_versioned
 from debias_jax.tasks.classification import ClassificationTask
 
 SETTINGS = load_settings("mnli_synthetic:demo", {"name": "fit"})

@@ -1,10 +1,12 @@
 """A sweep's report, from run folders whose scores are written by hand."""
 
 import csv
+import re
 
 import numpy as np
 import pytest
 
+from debias_jax.cli.sweep import _write_pages
 from debias_jax.config import load_settings
 from debias_jax.errors import UserError
 from debias_jax.metrics.hans import hans
@@ -13,13 +15,11 @@ from debias_jax.reports.sweep_report import write_sweep_report
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.sweeps import sweep as sweeps
 from debias_jax.sweeps.compare import SeedGroup
+from tests.reports.stored_runs import comments, store
 
 
 def finished(path, settings, rights, metrics=None):
-    """`rights` has how many of each split's 100 rows the run gets right.
-
-    The bias is right on the first 40 rows, so the old rule's worst group is the other 60.
-    """
+    """`rights` has how many of each split's 100 rows the run gets right."""
     folder = RunFolder(path)
     inputs = {name: {"source": name, "rows": 100} for name in ("train", *rights)}
     folder.start(settings, inputs=inputs, devices=["cpu"])
@@ -34,7 +34,7 @@ def finished(path, settings, rights, metrics=None):
 
 
 def section(report, title):
-    (found,) = (own for own in report.sections if own.title.startswith(title))
+    (found,) = (part for part in report.sections if part.title.startswith(title))
     return found
 
 
@@ -62,6 +62,20 @@ def test_hans_has_its_six_cells_with_their_spread(tmp_path):
     assert float(row["subsequence_entailed_standard_deviation"]) == pytest.approx(50 * 2**0.5)
 
 
+def test_the_worst_group_is_in_every_table(tmp_path):
+    data = comments(rows=200)
+    runs = {
+        "fair": store(tmp_path / "a", data, data[2]),
+        "blind": store(tmp_path / "b", data, data[2] - 20),
+    }
+    write_sweep_report(tmp_path, [SeedGroup.of(name, [run]) for name, run in runs.items()], {}, [])
+    worst = runs["fair"].metrics()["test"]["worst_group_accuracy"]
+    rows = csv.DictReader((tmp_path / "results.csv").read_text().splitlines())
+    assert [float(row["worst_group_accuracy"]) for row in rows] == pytest.approx([worst, 0])
+    for name in ("results.md", "results.tex", "report.html"):
+        assert re.search(f"(?s)worst group.*{worst:.2f}", (tmp_path / name).read_text("utf-8"))
+
+
 SCORES = {
     "none": (80, 80, 30, 35),
     "learned_mixin_h-0.5": (77, 76, 44, 40),
@@ -84,28 +98,34 @@ def plan(**fields):
 @pytest.fixture
 def sweep(tmp_path, monkeypatch):
     """Runs a sweep whose runs are all finished, and draws no page."""
-    for name, (settings,) in plan(tune=True).cells(configure).items():
+    for name, (settings,) in plan(tune=True).arms(configure).items():
         rights = dict(zip(("holdout", "dev", "stress-0", "add_sent"), SCORES[name], strict=True))
         finished(tmp_path / name / "seed-0", settings, rights)
     monkeypatch.setattr(sweeps, "_run", lambda *_: {})
     monkeypatch.setattr(sweeps, "score_under_stress", lambda *_: "stress-0")
+    monkeypatch.setattr(sweeps, "_check_folder", lambda *_: None)
     monkeypatch.setattr("debias_jax.reports.layouts.write_page", lambda *_: None)
-    return lambda **fields: sweeps.sweep(configure, plan(**fields), tmp_path, None)
+
+    def report(**fields):
+        done = sweeps.sweep(configure, plan(**fields), tmp_path, None)
+        return _write_pages(done, fields.get("max_drop"), tmp_path)
+
+    return report
 
 
 def test_plain_weights_are_for_ensembles_alone():
-    cells = sweeps.Plan(["reweight", "bias_product"], plain_weights=(0, 0.3)).cells(configure)
-    weights = {name: own.plain_weight for name, (own,) in cells.items()}
+    cells = sweeps.Plan(["reweight", "bias_product"], plain_weights=(0, 0.3)).arms(configure)
+    weights = {name: found.plain_weight for name, (found,) in cells.items()}
     assert weights == {"reweight": 0, "bias_product": 0, "bias_product-plain-0.3": 0.3}
     with pytest.raises(UserError, match="is for an ensemble"):
-        sweeps.Plan(["none", "reweight"], plain_weights=(0.3,)).cells(configure)
+        sweeps.Plan(["none", "reweight"], plain_weights=(0.3,)).arms(configure)
 
 
 def test_the_price_follows_each_entropy_weight_along_the_plain_weights(sweep, monkeypatch):
     drawn, paths = [], charts.paths
     monkeypatch.setattr(charts, "paths", lambda *given: drawn.append(given[1]) or paths(*given))
-    chart, table, note = section(sweep().report, "The price in domain").parts
-    assert {name: [(p.x, p.y, p.note) for p in own] for name, own in drawn[0].items()} == {
+    chart, table, note = section(sweep(), "The price in domain").parts
+    assert {name: [(p.x, p.y, p.note) for p in path] for name, path in drawn[0].items()} == {
         "none": [(80, 35, "")],
         "learned_mixin_h, entropy 2": [(71, 45, "0"), (77, 38, "1")],
         "learned_mixin_h, entropy 0.5": [(76, 40, "0"), (78, 90, "1")],
@@ -120,9 +140,8 @@ def test_the_price_follows_each_entropy_weight_along_the_plain_weights(sweep, mo
     [(None, "learned_mixin_h", 0), (5, "learned_mixin_h-plain-1", 1), (0, "none", 4)],
 )
 def test_a_reader_is_chosen_on_the_stress_set_within_the_limit(sweep, max_drop, chosen, refused):
-    done = sweep(tune=True, max_drop=max_drop)
-    chart, table, note = section(done.report, "Chosen on held-out").parts
-    assert done.chosen.name == chosen
+    report = sweep(tune=True, max_drop=max_drop)
+    chart, table, note = section(report, "Chosen on held-out").parts
     assert [f"{chosen} (chosen)", *(f"{n}.00" for n in SCORES[chosen][::2])] in table.rows
     assert sum("drops too far" in name for name, *_ in table.rows) == refused
     assert ("--max_drop" in chart.draw()) == (max_drop is not None)

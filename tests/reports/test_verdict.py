@@ -11,7 +11,7 @@ from debias_jax.reports.layouts import write_page
 from debias_jax.reports.model_card import model_card
 from debias_jax.reports.run_report import run_report
 from debias_jax.reports.verdict import Outcome, of_run
-from debias_jax.runs.run_folder import write_versioned
+from debias_jax.storage.migrations import write_versioned
 from tests.reports.stored_runs import add_flips, comments, debiased, store
 
 DATA = comments()
