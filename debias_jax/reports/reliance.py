@@ -78,7 +78,8 @@ def _example(example: Record) -> list[str]:
     """With the words marked in which the two texts differ."""
     texts = example["original"], example["edited"]
     words = [list(re.finditer(r"\w+|\S", text)) for text in texts]
-    matcher = difflib.SequenceMatcher(None, *([word[0] for word in side] for side in words))
+    old, new = ([word[0] for word in side] for side in words)
+    matcher = difflib.SequenceMatcher(None, old, new)
     edits = [ends for kind, *ends in matcher.get_opcodes() if kind != "equal"]
     original = Marked(texts[0], [w.span() for a, b, _, _ in edits for w in words[0][a:b]])
     edited = Marked(texts[1], [w.span() for _, _, a, b in edits for w in words[1][a:b]])

@@ -33,10 +33,10 @@ def group_columns(
             )
     if settings.table.group or settings.bias or len(shortcuts) != 1:
         return settings.table.group
-    if (column := shortcuts[0].group_column) is None:
+    if (lone := shortcuts[0].group_column) is None:
         return ()
-    values = set(map(normalize_value, set(column_values(train, column))))
-    return (column,) if len(values) <= _FEW_VALUES else ()
+    values = set(map(normalize_value, set(column_values(train, lone))))
+    return (lone,) if len(values) <= _FEW_VALUES else ()
 
 
 def groups_of(
