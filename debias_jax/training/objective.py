@@ -23,6 +23,8 @@ COLLECTIONS = "collections"
 
 
 class Batch(NamedTuple):
+    """The arrays of some rows."""
+
     inputs: PyTree
     targets: Targets
     mask: Bool[Array | np.ndarray, " batch"]
@@ -46,9 +48,13 @@ Sums = dict[str, Sum]
 
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    """Its `params` have the main model's under `model`, and the method's under their own names."""
+    """A main model with the method that trains it.
 
-    model: nn.Module
+    Its `params` have the main model's under `model`, and the method's under their own names.
+    """
+
+    model: Any
+    """A Linen module, or an NNX one."""
     method: Method
     compute_dtype: str = "float32"
     readout: Callable[[Array], dict[str, Array]] = lambda log_probs: {"log_probs": log_probs}
@@ -69,19 +75,19 @@ class Objective:
         return jax.default_matmul_precision(self.precision)
 
     def init(self, inputs: PyTree, targets: Targets, *, key: Array) -> list[tuple[Params, State]]:
-        """The parameters that each update moves, and its method's state."""
-        output, variables = self.model.init_with_output(
+        """The parameters that each update trains, and its method's state."""
+        output, variables = self._linen.init_with_output(
             jax.random.split(key)[0], inputs, **self._flags(train=False)
         )
         output = contracts.checked_output(output, targets, self.adapt_logits)
         (params, state), *others = (
             contracts.checked_start(method.init(output, targets, key)) for method in self.methods
         )
-        every = params | {name: tree for own, _ in others for name, tree in own.items()}
-        for method, own_state in zip(self.methods, [state, *(s for _, s in others)], strict=True):
-            jax.eval_shape(
-                functools.partial(_check_method_shapes, method), every, own_state, output, targets
-            )
+        starts = [(params, state), *others]
+        every = {name: tree for part, _ in starts for name, tree in part.items()}
+        for method, (_, method_state) in zip(self.methods, starts, strict=True):
+            check = functools.partial(_check_method_shapes, method)
+            jax.eval_shape(check, every, method_state, output, targets)
         collections = {name: tree for name, tree in variables.items() if name != "params"}
         model = {"model": variables["params"]} | ({COLLECTIONS: collections} if collections else {})
         return [(params | model, state), *others]
@@ -121,11 +127,12 @@ class Objective:
     def _forward(
         self, params: Params, batch: Batch, *, key: Array | None = None
     ) -> tuple[ModelOutput, Params]:
-        """It trains if it has a key."""
-        train, collections = key is not None, params.get(COLLECTIONS, {})
+        """The model's output and its changed collections. With a key, it is in training mode."""
+        train = key is not None
+        collections = params.get(COLLECTIONS, {})
         model_params, inputs = jax.tree.map(self._cast, (params["model"], batch.inputs))
         with self.matmul_precision():
-            output, changed = self.model.apply(
+            output, changed = self._linen.apply(
                 {"params": model_params} | collections,
                 inputs,
                 rngs={} if key is None else {"dropout": key},
@@ -134,8 +141,16 @@ class Objective:
             )
         return contracts.checked_output(output, batch.targets, self.adapt_logits), dict(changed)
 
+    @functools.cached_property
+    def _linen(self) -> nn.Module:
+        if isinstance(self.model, nn.Module):
+            return self.model
+        from debias_jax.training.nnx_adapter import NNXAdapter  # NNX is slow to import.
+
+        return NNXAdapter.of_instance(self.model)
+
     def _flags(self, *, train: bool) -> dict[str, Any]:
-        takes_flag = "train" in inspect.signature(type(self.model).__call__).parameters
+        takes_flag = "train" in inspect.signature(type(self._linen).__call__).parameters
         return {"train": train} if takes_flag else {}
 
     def _cast(self, array: Array) -> Array:
