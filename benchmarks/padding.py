@@ -24,7 +24,7 @@ def measure(name: str, data_dir: Path | None) -> list[list[str]]:
     """Shapes follow from the lengths and the kind of device, so no accelerator is needed."""
     workload, rows = WORKLOADS[name], []
     settings = load_settings(workload.config, workload.overrides | {"bias": None})
-    experiment = dry_run.rehearse(settings, Devices(1), data_dir)
+    experiment = dry_run.untrained_run(settings, Devices(1), data_dir)
     for title, (platform, count) in _LAYOUTS.items():
         devices = Devices(count)
         devices.platform = platform

@@ -21,40 +21,6 @@ from debias_jax.ragged import Ragged
 from debias_jax.settings import VQASettings, WordSettings
 from debias_jax.storage.files import DataFile, write_json
 
-
-@dataclasses.dataclass(frozen=True)
-class UpDownArchitecture(Architecture):
-    words: WordSettings
-    options: VQASettings
-
-    def new_featurizer(self, corpus: Corpus) -> VisualFeaturizer:
-        store = region_store.load(self.options.features, corpus.data_dir)
-        vocabulary = VisualFeaturizer.vocabulary_of(corpus.train)
-        width = self._vectors(corpus, vocabulary).lookup(["the"]).shape[1]
-        return VisualFeaturizer(vocabulary, width, store)
-
-    def load_featurizer(self, folder: Path, data_dir: Path | None) -> VisualFeaturizer:
-        return VisualFeaturizer.load(folder, region_store.load(self.options.features, data_dir))
-
-    def module(self, task: Task, featurizer: VisualFeaturizer) -> nn.Module:
-        sizes = featurizer.vocabulary_size, featurizer.word_width, len(task.labels)
-        return UpDown(*sizes, self.options.width, self.options.question_only)
-
-    def pretrained(self, corpus: Corpus, featurizer: VisualFeaturizer) -> Params:
-        vocabulary = featurizer.vocabulary
-        return {"words": {"embedding": self._vectors(corpus, vocabulary).lookup(vocabulary)}}
-
-    @property
-    def sources(self) -> list[str]:
-        return [self.words.vectors, self.options.features]
-
-    def describe_inputs(self, data_dir: Path | None) -> dict[str, dict[str, Any]]:
-        return {"vqa.features": region_store.load(self.options.features, data_dir).describe()}
-
-    def _vectors(self, corpus: Corpus, vocabulary: list[str]) -> word_vectors.WordVectors:
-        return word_vectors.load(self.words.vectors, corpus.data_dir, lambda: vocabulary)
-
-
 _FILE = "vocabulary.json"
 _QUESTION_WORDS = 14
 _UNKNOWN = 1
@@ -62,13 +28,15 @@ _UNKNOWN = 1
 
 @dataclasses.dataclass(frozen=True)
 class VisualTexts:
+    """Each question's words, and the number of its image in the store."""
+
     words: np.ndarray
     images: np.ndarray
     store: RegionStore
 
     @property
     def lengths(self) -> np.ndarray:
-        """All alike: batches of one length would be batches of a few question types."""
+        """One length for all, since grouping by length would group by question type."""
         return np.full((len(self.words), 1), self.words.shape[1])
 
     def extent(self, rows: np.ndarray) -> Shape:
@@ -80,6 +48,8 @@ class VisualTexts:
 
 @dataclasses.dataclass(frozen=True)
 class VisualFeaturizer:
+    """Numbers a question's words, and finds its image's regions."""
+
     vocabulary: list[str]
     """Padding, the unknown word, and the words of the training questions."""
     word_width: int
@@ -96,7 +66,8 @@ class VisualFeaturizer:
 
     @classmethod
     def load(cls, folder: Path, store: RegionStore) -> "VisualFeaturizer":
-        saved, width = DataFile(folder / _FILE).read_json(), store.features.shape[2]
+        saved = DataFile(folder / _FILE).read_json()
+        width = store.features.shape[2]
         if width != saved["region_width"]:
             raise UserError(
                 f"{store.source} has {width:,} numbers for a region, and the model was trained on "
@@ -114,3 +85,41 @@ class VisualFeaturizer:
         words = Ragged.from_rows([[numbers.get(w, _UNKNOWN) for w in words] for words in questions])
         width = int(words.lengths.max(initial=1))
         return VisualTexts(words.pad(width), self.store.find(examples), self.store)
+
+
+@dataclasses.dataclass(frozen=True)
+class UpDownArchitecture(Architecture):
+    words: WordSettings
+    options: VQASettings
+
+    def new_featurizer(self, corpus: Corpus) -> VisualFeaturizer:
+        store = region_store.load(self.options.features, corpus.data_dir)
+        vocabulary = VisualFeaturizer.vocabulary_of(corpus.train)
+        width = self._vectors(corpus, vocabulary).lookup(["the"]).shape[1]
+        return VisualFeaturizer(vocabulary, width, store)
+
+    def load_featurizer(self, folder: Path, data_dir: Path | None) -> VisualFeaturizer:
+        return VisualFeaturizer.load(folder, region_store.load(self.options.features, data_dir))
+
+    def module(self, task: Task, featurizer: VisualFeaturizer) -> nn.Module:
+        return UpDown(
+            featurizer.vocabulary_size,
+            featurizer.word_width,
+            len(task.labels),
+            self.options.width,
+            self.options.question_only,
+        )
+
+    def pretrained(self, corpus: Corpus, featurizer: VisualFeaturizer) -> Params:
+        vocabulary = featurizer.vocabulary
+        return {"words": {"embedding": self._vectors(corpus, vocabulary).lookup(vocabulary)}}
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.words.vectors, self.options.features]
+
+    def describe_inputs(self, data_dir: Path | None) -> dict[str, dict[str, Any]]:
+        return {"vqa.features": region_store.load(self.options.features, data_dir).describe()}
+
+    def _vectors(self, corpus: Corpus, vocabulary: list[str]) -> word_vectors.WordVectors:
+        return word_vectors.load(self.words.vectors, corpus.data_dir, lambda: vocabulary)

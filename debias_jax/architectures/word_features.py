@@ -21,7 +21,7 @@ _SHORT_WORD = 10
 
 @dataclasses.dataclass(frozen=True)
 class WordTexts:
-    """Its shapes are a length per text, then the numbers of distinct short and long words."""
+    """Texts as words. A shape has their lengths, then counts of distinct short and long words."""
 
     texts: list[Ragged]
     """Indices into the tables below, whose first row is padding."""
@@ -36,16 +36,17 @@ class WordTexts:
         return *self.lengths[rows].max(axis=0).tolist(), *map(len, self._distinct(rows))
 
     def collate(self, rows: np.ndarray, shape: Shape) -> WordInputs:
-        widths, counts = shape[: len(self.texts)], shape[len(self.texts) :]
-        starts = np.cumsum([0, *counts])
-        places, words = np.empty(len(self.vectors), np.int32), np.zeros(starts[-1], np.int32)
+        widths = shape[: len(self.texts)]
+        starts = np.cumsum([0, *shape[len(self.texts) :]])
+        slots = np.empty(len(self.vectors), np.int32)
+        words = np.zeros(starts[-1], np.int32)
         for start, block in zip(starts, self._distinct(rows), strict=False):
-            places[block] = start + np.arange(len(block))
-            words[places[block]] = block
+            slots[block] = start + np.arange(len(block))
+            words[slots[block]] = block
         short, *long = np.split(self.spellings[words], starts[1:-1])
         return WordInputs(
             tuple(
-                places[text.take(rows).pad(n)] for text, n in zip(self.texts, widths, strict=True)
+                slots[text.take(rows).pad(n)] for text, n in zip(self.texts, widths, strict=True)
             ),
             self.vectors[words],
             (short[:, :_SHORT_WORD], *long),
@@ -65,6 +66,8 @@ class WordTexts:
 
 @dataclasses.dataclass(frozen=True)
 class WordFeaturizer:
+    """Splits texts into words, and looks up their vectors and spellings."""
+
     vectors: word_vectors.WordVectors
     max_chars: int
     joined: bool = False
@@ -85,9 +88,9 @@ class WordFeaturizer:
 
     def encode(self, texts: Sequence[tuple[str, ...]]) -> WordTexts:
         columns = [tokenize(column, self.splitting) for column in zip(*texts, strict=True)]
-        for place, column in enumerate(columns):
+        for field, column in enumerate(columns):
             if (count := column.ids.lengths.max()) > MOST_WORDS:
-                start = texts[int(column.ids.lengths.argmax())][place][:40]
+                start = texts[int(column.ids.lengths.argmax())][field][:40]
                 raise UserError(
                     f'The text that starts "{start}" has {count:,} words, and a recurrent model '
                     f"reads at most {MOST_WORDS:,}. Split it, or use model=transformer."
@@ -115,7 +118,7 @@ class WordFeaturizer:
         )
 
     def _spell(self, words: list[str]) -> np.ndarray:
-        """Latin-1 characters stand for themselves, and all others share the upper half."""
+        """The words' character codes. Latin-1 stands for itself, and the rest share a half."""
         codes = np.array(words, f"U{self.max_chars}").view(np.int32).reshape(len(words), -1)
         half = ALPHABET_SIZE // 2
         return np.where(codes < half, codes, half + codes % half).astype(np.int16)

@@ -72,12 +72,13 @@ def _judged(
         return method.prepare(data).with_extras(domain=numbers)
 
     def loss(params: Params, state: State, output: ModelOutput, targets: Targets) -> Terms:
-        terms, logits = method.loss(params, state, output, targets), judge(params, output)
-        own = {"adversarial_loss": adversarial_loss(logits), "importance": nn.softmax(logits)}
+        terms = method.loss(params, state, output, targets)
+        logits = judge(params, output)
+        added = {"adversarial_loss": adversarial_loss(logits), "importance": nn.softmax(logits)}
         if domains:
-            own["domain_loss"] = domain_loss(logits, targets.extras["domain"])
-            own["domain_accuracy"] = 100.0 * (logits.argmax(axis=1) == targets.extras["domain"])
-        return terms._replace(statistics={**terms.statistics, **own})
+            added["domain_loss"] = domain_loss(logits, targets.extras["domain"])
+            added["domain_accuracy"] = 100.0 * (logits.argmax(axis=1) == targets.extras["domain"])
+        return terms._replace(statistics={**terms.statistics, **added})
 
     def objective(state: State, means: Metrics) -> tuple[Array, Metrics]:
         value, figures = method.objective(state, means)
@@ -86,8 +87,8 @@ def _judged(
         return value + sum(weight * losses[name] for name, weight in weights.items()), figures
 
     def measure(params: Params, output: ModelOutput, targets: Targets) -> Metrics:
-        own = {"domain_probs": nn.softmax(judge(params, output))} if domains else {}
-        return method.measure(params, output, targets) | own
+        added = {"domain_probs": nn.softmax(judge(params, output))} if domains else {}
+        return method.measure(params, output, targets) | added
 
     return dataclasses.replace(
         method, prepare=prepare, loss=loss, objective=objective, measure=measure

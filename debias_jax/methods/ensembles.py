@@ -57,12 +57,14 @@ def learned_mixin(
     def loss(params: Params, state: State, output: ModelOutput, targets: Targets) -> Terms:
         gate_logits = gate(params, output)
         ensemble = _ensemble(output.logits, gate_logits, targets)
-        return Terms(targets.cross_entropy(ensemble), statistics=_figures(gate_logits, targets))
+        return Terms(
+            targets.cross_entropy(ensemble), statistics=_gate_metrics(gate_logits, targets)
+        )
 
     def measure(params: Params, output: ModelOutput, targets: Targets) -> Metrics:
         gate_logits = gate(params, output)
         ensemble = _ensemble(output.logits, gate_logits, targets)
-        return _figures(gate_logits, targets) | {ENSEMBLE: ensemble}
+        return _gate_metrics(gate_logits, targets) | {ENSEMBLE: ensemble}
 
     def objective(state: State, means: Metrics) -> tuple[Array, Metrics]:
         return means["loss"] + entropy_weight * means["penalty"], {}
@@ -111,7 +113,7 @@ def _ensemble(logits: Array, gate_logits: GateLogits, targets: Targets) -> Array
     return logits
 
 
-def _figures(gate_logits: GateLogits, targets: Targets) -> Metrics:
+def _gate_metrics(gate_logits: GateLogits, targets: Targets) -> Metrics:
     """Each example's entropy penalty, summed over the biases, and its mean gate."""
     penalties = [
         losses.entropy_penalty(bias_log_probs, gate_logit, where=targets.where)

@@ -37,7 +37,7 @@ def group_balanced() -> Method:
 def jtt(weight: float = 4, epochs: float = 2) -> Method:
     """Just Train Twice (Liu et al. 2021).
 
-    It trains for `epochs`, and then afresh with that model's training errors given `weight`.
+    A first model is trained for `epochs`, and then a fresh one, with its errors given `weight`.
     """
     first = Stage("first_pass", {"train.epochs": epochs, "train.patience": None})
 
@@ -51,7 +51,7 @@ def jtt(weight: float = 4, epochs: float = 2) -> Method:
 def group_dro(step_size: float = 0.01) -> Method:
     """Group distributionally robust optimisation (Sagawa et al. 2020).
 
-    It samples the cells evenly, and moves weight toward those with the highest loss. Its state is
+    The cells are sampled evenly, and weight moves toward those with the highest loss. The state is
     each cell's log-weight.
     """
 
@@ -81,5 +81,6 @@ def _sample_cells_evenly(data: TrainingData) -> Encoded:
 
 
 def _cell_loss(params: Params, log_weights: Array, output: ModelOutput, targets: Targets) -> Terms:
-    loss, members = targets.cross_entropy(output.logits), jnp.float32(targets.extras["cell"])
+    loss = targets.cross_entropy(output.logits)
+    members = jnp.float32(targets.extras["cell"])
     return Terms(loss, statistics={"cell_loss": members * loss[:, None], "cell_share": members})

@@ -27,7 +27,7 @@ def last_layer(train: TrainSettings, penalty: float = 0.01, subsamples: int = 20
     holdout = 2 * train.holdout if train.holdout >= 1 else train.holdout + _REFIT_SHARE
     encoder = Stage("encoder", {"train.holdout": holdout})
 
-    def derive(data: TrainingData) -> Params:
+    def params_from_stages(data: TrainingData) -> Params:
         stage = data.stage(encoder)
         rows = np.flatnonzero(stage.is_unseen())
         if len(np.unique(data.classes[rows])) <= data.classes.max():
@@ -40,7 +40,7 @@ def last_layer(train: TrainSettings, penalty: float = 0.01, subsamples: int = 20
         return stage.with_output_layer(*layer)
 
     return dataclasses.replace(
-        plain(), params_from_stages=derive, stages=(encoder,), needs_groups=True
+        plain(), params_from_stages=params_from_stages, stages=(encoder,), needs_groups=True
     )
 
 
@@ -48,12 +48,14 @@ def refit(
     features: np.ndarray, classes: np.ndarray, cells: np.ndarray, penalty: float, subsamples: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean kernel and bias of sparse logistic regressions on subsamples of equal cells."""
-    mean, scale = features.mean(axis=0), features.std(axis=0) + 1e-6
+    mean = features.mean(axis=0)
+    scale = features.std(axis=0) + 1e-6
     members = [np.flatnonzero(cells == cell) for cell in np.unique(cells)]
-    size, random = max(min(map(len, members)), _LEAST_ROWS_PER_CELL), np.random.default_rng(0)
+    size = max(min(map(len, members)), _LEAST_ROWS_PER_CELL)
+    random = np.random.default_rng(0)
     layers = []
     for _ in range(subsamples):
-        rows = np.concatenate([random.choice(own, size, size > len(own)) for own in members])
+        rows = np.concatenate([random.choice(cell, size, size > len(cell)) for cell in members])
         standard = (features[rows] - mean) / scale
         layers.append(sparse_softmax_regression(standard, classes[rows], penalty))
     kernel, bias = (np.mean(part, axis=0) for part in zip(*layers, strict=True))

@@ -7,6 +7,7 @@ from debias_jax.parts.method import Params, State
 
 
 def plain() -> Method:
+    """The method `none`: cross-entropy, with no use of a bias."""
     return Method.of(lambda logits, targets: targets.cross_entropy(logits))
 
 

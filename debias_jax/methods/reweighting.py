@@ -29,7 +29,7 @@ def debiased_focal(exponent: float = 2) -> Method:
 def confidence_regularization() -> Method:
     """Confidence regularisation (Utama et al. 2020).
 
-    It learns a plainly trained teacher's probabilities, raised to `1 - b_y` and renormalised.
+    The target is a plainly trained teacher's probabilities, raised to `1 - b_y` and renormalised.
     """
 
     def prepare(data: TrainingData) -> Encoded:

@@ -36,7 +36,11 @@ def softmax_regression(
 
 
 def sparse_softmax_regression(features: np.ndarray, classes: np.ndarray, penalty: float) -> Layer:
-    """Minimises the mean loss plus `penalty · |kernel|₁`. The kernel is split by sign."""
+    """Minimises the mean loss plus `penalty · |kernel|₁`.
+
+    The kernel is split by sign, which makes the problem smooth. On hidden states, L-BFGS then
+    solves it several times as fast as scikit-learn's `saga` does.
+    """
     shape = 2, features.shape[1] + 1, int(classes.max()) + 1
     costs = np.full(shape, penalty * len(classes))
     costs[:, -1] = 0
@@ -57,7 +61,7 @@ def _loss_and_gradient(
     offsets: np.ndarray | float = 0.0,
     weights: np.ndarray | None = None,
 ) -> tuple[float, np.ndarray]:
-    """`layer` is the kernel, with the bias as its last row."""
+    """The summed loss and its gradient. `layer` is the kernel, with the bias as its last row."""
     weights = np.ones(len(classes)) if weights is None else weights
     log_probs = scipy.special.log_softmax(features @ layer[:-1] + layer[-1] + offsets, axis=1)
     gold = classes[:, None] == np.arange(layer.shape[1])

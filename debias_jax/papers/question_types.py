@@ -98,7 +98,7 @@ class TypeClassifier:
 
 
 def likeliest(scores: np.ndarray) -> list[str]:
-    return [QUESTION_TYPES[place] for place in scores.argmax(axis=1)]
+    return [QUESTION_TYPES[index] for index in scores.argmax(axis=1)]
 
 
 def load_vectors(

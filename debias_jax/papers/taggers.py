@@ -85,8 +85,8 @@ def _tag(folder: Path, passages: list[str]) -> Ragged:
     tags = [config["id2label"][key] for key in sorted(config["id2label"], key=int)]
     if "O" not in tags:
         raise UserError(f"{folder} is no entity tagger: it has no label O. Check helpers.tagger.")
-    kinds = [tag.removeprefix("B-").removeprefix("I-") for tag in tags]
-    numbers = np.array([["O", *sorted(set(kinds) - {"O"})].index(kind) for kind in kinds])
+    entities = [tag.removeprefix("B-").removeprefix("I-") for tag in tags]
+    numbers = np.array([["O", *sorted(set(entities) - {"O"})].index(name) for name in entities])
     window = min(_WINDOW, pretrained.encoder_config(config, str(folder)).positions)
     featurizer = TokenFeaturizer.for_encoder(str(folder), window, ())
     windows = Windows(max_tokens=window, overlap=min(_OVERLAP, window // 4))
@@ -99,12 +99,13 @@ def _tag(folder: Path, passages: list[str]) -> Ragged:
 
     offsets = tokenize(passages).offsets
     types = Ragged.from_lengths(np.zeros(offsets.lengths.sum(), np.int8), offsets.lengths)
-    for row, owner in enumerate(encoded.example_index):
+    for row, passage in enumerate(encoded.example_index):
         # Where two windows overlap, each word is left to the one that has more text around it.
-        skip = windows.overlap // 2 if row and encoded.example_index[row - 1] == owner else 0
-        starts, found = texts.offsets[row][skip:, 0], numbers[best[row][texts.place(row)][skip:]]
-        words = np.flatnonzero(np.isin(offsets[owner][:, 0], starts))
-        types[owner][words] = found[np.searchsorted(starts, offsets[owner][words, 0])]
+        skip = windows.overlap // 2 if row and encoded.example_index[row - 1] == passage else 0
+        starts = texts.offsets[row][skip:, 0]
+        found = numbers[best[row][texts.place(row)][skip:]]
+        words = np.flatnonzero(np.isin(offsets[passage][:, 0], starts))
+        types[passage][words] = found[np.searchsorted(starts, offsets[passage][words, 0])]
     return types
 
 
@@ -137,5 +138,5 @@ def _run(
 
 
 def _identity(folder: Path) -> list[object]:
-    """A hub model's files are named by their checksums, and another folder's have their times."""
+    """A model's key in the cache: its files' checksums on the hub, or else their times."""
     return [DataFile(path).stamp() for path in sorted(folder.glob("model*.safetensors"))]

@@ -34,11 +34,12 @@ def compile_run(
             ", ".join(stand_ins),
         )
     with parsed_once():
-        experiment = dry_run.rehearse(settings.with_keys(stand_ins), devices, data_dir)
+        experiment = dry_run.untrained_run(settings.with_keys(stand_ins), devices, data_dir)
     workloads = list(dry_run.workloads(experiment))
     with compiling.use_cache_dir(None):  # Or the times would be those of loading.
         shapes = _compile_each(workloads)
-    needed, limit = _peak_bytes(shapes), topology.bytes_per_device(devices)
+    needed = _peak_bytes(shapes)
+    limit = topology.bytes_per_device(devices)
     record = {
         "topology": topology.name,
         "devices": len(devices),
@@ -61,7 +62,7 @@ def _is_earlier_output(file: DataFile) -> bool:
 
 
 def _compile_each(workloads: list[dry_run.Workload]) -> list[dict[str, Any]]:
-    """Splits whose batches have the same shape share a program."""
+    """Each program's figures. Splits whose batches have the same shape share a program."""
     programs: dict[object, dict[str, Any]] = {}
     for work in workloads:
         for shape, arguments in zip(work.shapes(), work.arguments, strict=True):
@@ -100,7 +101,8 @@ def _measure(lowered: jax.stages.Lowered) -> dict[str, Any]:
         sizes = dict.fromkeys(("bytes_per_device", "argument_bytes", "flops"))
         refusal = str(error).splitlines()[0]
         return sizes | {"compile_seconds": time.perf_counter() - started, "error": refusal}
-    seconds, memory = time.perf_counter() - started, compiled.memory_analysis()
+    seconds = time.perf_counter() - started
+    memory = compiled.memory_analysis()
     assert memory is not None
     held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
     return {
@@ -112,7 +114,7 @@ def _measure(lowered: jax.stages.Lowered) -> dict[str, Any]:
 
 
 def _peak_bytes(shapes: list[dict[str, Any]]) -> int | None:
-    """A run may predict while its training state is still on the devices."""
+    """The most that a device holds. A run may predict with its training state still there."""
     if any("error" in shape for shape in shapes):
         return None
     state = max(shape["argument_bytes"] for shape in shapes if shape["step"] == "training")

@@ -81,7 +81,7 @@ def stand_in_keys(settings: Settings, data_dir: Path | None) -> dict[str, str]:
     return keys
 
 
-def rehearse(settings: Settings, devices: Devices, data_dir: Path | None) -> Experiment:
+def untrained_run(settings: Settings, devices: Devices, data_dir: Path | None) -> Experiment:
     """The run on these devices, with stand-ins for what its stages would teach it."""
     method = resolve(settings).method
     if method.params_from_stages and method.stages:
@@ -92,11 +92,16 @@ def rehearse(settings: Settings, devices: Devices, data_dir: Path | None) -> Exp
         return assemble(settings, RunFolder(Path(empty)), data_dir, devices, consult=_Untrained)
 
 
+rehearse = untrained_run
+
+
 def workloads(experiment: Experiment) -> Iterator[Workload]:
-    """Training's, and then each scored split's, in the order in which the run plans them."""
-    trainer, predictor = experiment.trainer, experiment.predictor
-    arguments, batches = trainer.arguments(), trainer.sampled_batches
-    yield Workload("train", trainer.mapped_step, arguments, trainer.batcher, batches)
+    """The workload of training, and then of each scored split, in the run's order."""
+    trainer = experiment.trainer
+    predictor = experiment.predictor
+    yield Workload(
+        "train", trainer.mapped_step, trainer.arguments(), trainer.batcher, trainer.sampled_batches
+    )
     params = trainer.abstract_state.params
     for name in experiment.scored:
         data = experiment.encoded[name]

@@ -35,15 +35,16 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
     """
 
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
-        self._folder, self._writes = folder, not read_only and hosts.is_primary()
+        self._folder = folder
+        self._writes = not read_only and hosts.is_primary()
         self._damaged: list[int] = []
         if self._writes:
             folder.mkdir(parents=True, exist_ok=True)
         self._stack = contextlib.ExitStack()
         path = self._stack.enter_context(_under_a_plain_name(folder))
         # Each host holds the whole state, so none needs to wait for another.
-        own = hosts.own_index()
-        alone = ocp.options.MultiprocessingOptions(own, {own}, f"host{own}")
+        host = hosts.own_index()
+        alone = ocp.options.MultiprocessingOptions(host, {host}, f"host{host}")
         with silenced("absl"):  # Orbax warns of every read-only folder.
             options = ocp.CheckpointManagerOptions(
                 max_to_keep=2 if self._writes else None,

@@ -92,8 +92,8 @@ def test_only_what_is_absent_is_stood_in_for(tmp_path):
     ("config", "lengths"),
     [("triviaqa_cp", [60, 400]), ("vqa_cp", [14])],
 )
-def test_a_papers_config_is_rehearsed_with_no_file_at_hand(config, lengths):
+def test_a_papers_config_is_planned_with_no_file_at_hand(config, lengths):
     settings = load_settings(config, {"train.steps": 200})
     settings = settings.with_keys(dry_run.stand_in_keys(settings, None))
-    training = next(dry_run.workloads(dry_run.rehearse(settings, Devices(), None)))
+    training = next(dry_run.workloads(dry_run.untrained_run(settings, Devices(), None)))
     assert max(list(shape["lengths"]) for shape in training.shapes()) == lengths

@@ -1,4 +1,4 @@
-"""Every config's steps, lowered for accelerators. That needs neither their compilers nor a chip."""
+"""The demos' steps, lowered for accelerators. That needs no compiler, no chip and no network."""
 
 from pathlib import Path
 
@@ -11,11 +11,18 @@ from debias_jax.runs import dry_run
 from debias_jax.training.devices import Devices
 
 CONFIGS = sorted(path.stem for path in (Path(__file__).parents[2] / "configs").glob("*.py"))
+ONE_OF_EACH_MODEL = "hans_bert", "hans_coattention", "robust_qa", "squad_adv", "vqa_cp"
 FUSED = {"transformer.fused_attention": True, "transformer.dropout": 0}
 
 
-def traced_steps(config, keys):
-    """Training's and prediction's, in bfloat16 and in an accelerator's shapes."""
+@pytest.fixture(autouse=True)
+def _offline(monkeypatch):
+    for function in ("getaddrinfo", "socket.connect"):
+        monkeypatch.setattr(f"socket.{function}", lambda *_, **__: pytest.fail("It went online."))
+
+
+def dry_run_of(config, keys):
+    """A fifth of a demo, in bfloat16 and in an accelerator's shapes."""
     settings = load_settings(f"{config}:demo", {"train.dtype": "bfloat16", **keys})
     sources = settings.training_sources.values()
     unscored = [*settings.evaluation_sources][1:]
@@ -25,7 +32,12 @@ def traced_steps(config, keys):
     )
     devices = Devices(2)
     devices.platform = "gpu"
-    workloads = dry_run.workloads(dry_run.rehearse(settings, devices, None))
+    return dry_run.untrained_run(settings, devices, None)
+
+
+def traced_steps(config, keys):
+    """The steps of training and of prediction."""
+    workloads = dry_run.workloads(dry_run_of(config, keys))
     return [jax.jit(work.function).trace(*work.arguments[0]) for work in workloads]
 
 
@@ -33,8 +45,13 @@ def lowered(step, *platforms):
     return step.lower(lowering_platforms=platforms).as_text()
 
 
+@pytest.mark.parametrize("config", [name for name in CONFIGS if name not in ONE_OF_EACH_MODEL])
+def test_the_other_demos_are_ready_to_train_with_no_network(config):
+    assert dry_run_of(config, {}).trainer.steps > 0
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("config", CONFIGS)
+@pytest.mark.parametrize("config", ONE_OF_EACH_MODEL)
 def test_a_config_lowers_for_gpus_and_tpus_without_the_cpus_tricks(config):
     training, prediction = (lowered(step, "cuda", "tpu") for step in traced_steps(config, {}))
     assert "all_reduce" in training
