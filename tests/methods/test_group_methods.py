@@ -58,6 +58,7 @@ def batch(method, *layout):
     return PaddedBatcher(prepared(method), [ROWS], layout, ShapeBudget(1))(ROWS)
 
 
+@functools.cache
 def differentiate(method, *layout):
     objective = Objective(Linear(), method)
     ((params, state),) = objective.init(*batch(method)[:2], key=jax.random.key(0))

@@ -57,8 +57,8 @@ def test_terms_worked_by_hand(method, probability, weight):
 
 @pytest.mark.parametrize(("method", "weight"), [("learned_mixin", 0), ("learned_mixin_h", 0.5)])
 def test_the_entropy_penalty_has_its_weight(method, weight):
-    own = terms(method)
-    value, _ = METHODS[method].objective((), {"loss": own.loss, **own.statistics})
+    found = terms(method)
+    value, _ = METHODS[method].objective((), {"loss": found.loss, **found.statistics})
     assert value[0] == pytest.approx(-np.log(16 / 17) + weight * ENTROPY, abs=1e-5)
 
 
@@ -70,11 +70,11 @@ def mixin(name, **keys):
 @pytest.mark.parametrize("name", ["learned_mixin", "learned_mixin_h"])
 def test_a_limit_holds_in_the_loss_the_penalty_and_the_reported_gate(name):
     method, (params, output) = mixin(name, limit=2), arguments(LOGITS, (40.0,))
-    own, measures = (
+    found, measures = (
         method.loss(params, (), output, TARGETS),
         method.measure(params, output, TARGETS),
     )
-    found = own.loss, own.statistics["penalty"], measures["gate"]
+    found = found.loss, found.statistics["penalty"], measures["gate"]
     assert np.hstack(found) == pytest.approx([-np.log(16 / 17), ENTROPY, 2], abs=1e-5)
 
 
@@ -111,9 +111,10 @@ def test_several_biases_multiply_under_their_own_gates_and_average_as_weights():
     both = {"targets": TARGETS._replace(biases=(*TARGETS.biases, second)), "gates": (2.0, 1.0)}
     assert terms("reweight", **both).weight[0] == pytest.approx(0.4)
     assert np.exp(-terms("bias_product", **both).loss[0]) == pytest.approx(0.32 / 0.44)
-    mixed, own = terms("learned_mixin_h", **both), -(0.4 * np.log(0.4) + 0.6 * np.log(0.6))
+    mixed = terms("learned_mixin_h", **both)
+    entropy = -(0.4 * np.log(0.4) + 0.6 * np.log(0.6))
     assert np.exp(-mixed.loss[0]) == pytest.approx(0.256 / 0.28)
-    assert mixed.statistics["penalty"][0] == pytest.approx(ENTROPY + own, abs=1e-5)
+    assert mixed.statistics["penalty"][0] == pytest.approx(ENTROPY + entropy, abs=1e-5)
 
 
 def test_two_classes_with_a_soft_target_are_binary_cross_entropy():
@@ -125,9 +126,9 @@ def test_two_classes_with_a_soft_target_are_binary_cross_entropy():
 
     gold = np.broadcast_to([True, False], (1, 2, 2))
     targets = Targets(gold, (jnp.log(two(bias)),), np.ones_like(gold), two(scores))
-    own = terms("reweight", jnp.stack([logits, 0 * logits], -1), targets)
-    np.testing.assert_allclose(own.loss, optax.sigmoid_binary_cross_entropy(logits, scores), 1e-5)
-    np.testing.assert_allclose(own.weight, 1 - bias)
+    found = terms("reweight", jnp.stack([logits, 0 * logits], -1), targets)
+    np.testing.assert_allclose(found.loss, optax.sigmoid_binary_cross_entropy(logits, scores), 1e-5)
+    np.testing.assert_allclose(found.weight, 1 - bias)
 
 
 def test_plain_weight_adds_the_main_models_own_loss_to_an_ensemble_alone():
@@ -149,8 +150,8 @@ def test_a_row_of_padding_has_no_loss_and_no_gradient(method):
     targets = Targets(nothing, (jnp.full((1, 3), -jnp.inf),), nothing, soft)
 
     def total(logits, gates):
-        own = terms(method, logits, targets, gates)
-        return jnp.sum(own.weight * (own.loss + own.statistics.get("penalty", 0)))
+        found = terms(method, logits, targets, gates)
+        return jnp.sum(found.weight * (found.loss + found.statistics.get("penalty", 0)))
 
     value, grads = jax.value_and_grad(total, (0, 1))(LOGITS, jnp.array([2.0]))
     assert value == 0

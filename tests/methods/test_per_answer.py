@@ -28,9 +28,9 @@ def against_zero(logits):
     return jnp.stack([logits, jnp.zeros_like(logits)], axis=-1)
 
 
-def start(method, module=Undecided()):  # noqa: B008
-    objective = Objective(module, method, adapt_logits=against_zero)
-    ((params, _),) = objective.init(BATCH.inputs, TARGETS, key=jax.random.key(0))
+def start(method, labels=2):
+    objective = Objective(Undecided(labels), method, adapt_logits=against_zero)
+    ((params, _),) = jax.jit(objective.init)(BATCH.inputs, TARGETS, key=jax.random.key(0))
     return objective, params
 
 
@@ -51,7 +51,9 @@ GATED_ODDS = 4 ** np.log(2)  # A new gate is softplus(0).
 def test_each_label_is_judged_by_its_own_gold_class(name, loss):
     method = per_answer(METHODS[name], smooth_bias=False)
     objective, params = start(method)
-    sums, _ = objective.sums(method, params, (), BATCH, key=jax.random.key(0))
+    sums, _ = jax.jit(objective.sums, static_argnums=0)(
+        method, params, (), BATCH, key=jax.random.key(0)
+    )
     assert sums["loss"].mean == pytest.approx(loss, abs=1e-5)
     assert "smoothing" not in params
 
@@ -65,7 +67,7 @@ def test_predictions_have_the_adapted_shape_and_a_refusal_names_the_modules():
     objective, params = start(per_answer(METHODS["bias_product"]))
     assert "smoothing" in params
     np.testing.assert_allclose(
-        np.exp(objective.predict(params, BATCH)["log_probs"]), GOLD * 0 + 0.5
+        np.exp(objective.predict(params, BATCH)["log_probs"]), np.full((1, 2, 2), 0.5)
     )
     with pytest.raises(UserError, match=r"shape \[1, 3\]\. Expected logits of shape \[1, 2\] "):
-        start(METHODS["none"], Undecided(labels=3))
+        start(METHODS["none"], labels=3)

@@ -74,6 +74,7 @@ def test_it_resumes_bit_for_bit_and_keeps_packing(settings, packed, tmp_path):
 def test_its_step_has_only_the_used_pieces_and_is_compiled_before_it_is_called(settings, tmp_path):
     experiment, compiled = prepare(settings, RunFolder(tmp_path), None), []
     trainer = experiment.trainer
+    before = jax.tree.map(np.copy, experiment.trainable.pretrained())
     state = trainer.initial_state(0, experiment.trainable.pretrained())
     state = experiment.devices.replicate(state)
     assert state.params["model"]["encoder"]["pieces"]["embedding"].shape == (6, 8)
@@ -91,3 +92,5 @@ def test_its_step_has_only_the_used_pieces_and_is_compiled_before_it_is_called(s
     finally:
         jax.monitoring.unregister_event_duration_listener(note)
     assert not compiled
+    # The step donates its state, and the next run starts from the same pretrained weights.
+    chex.assert_trees_all_equal(experiment.trainable.pretrained(), before)

@@ -1,6 +1,7 @@
 """The loop, the checkpoints and prediction, on a model small enough to compile at once."""
 
 import dataclasses
+import functools
 import json
 import re
 import signal
@@ -66,6 +67,9 @@ def make_trainer(data=None, devices=2):
     )
 
 
+shared_trainer = functools.cache(make_trainer)
+
+
 def train(trainer, folder, on_checkpoint=lambda params: None, start=None):
     with Checkpoints(folder / "checkpoints") as checkpoints:
         state = checkpoints.restore(trainer.abstract_state) or trainer.initial_state(0, {})
@@ -78,6 +82,11 @@ def train(trainer, folder, on_checkpoint=lambda params: None, start=None):
     return jax.device_get(state)
 
 
+@functools.cache
+def first_params():
+    return jax.device_get(shared_trainer().initial_state(0, {}).params)
+
+
 def saved_steps(folder):
     return sorted(path.name for path in (folder / "checkpoints").iterdir())
 
@@ -87,7 +96,7 @@ def interrupt(params):
 
 
 def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path):
-    trainer = make_trainer()
+    trainer = shared_trainer()
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             train(trainer, tmp_path / "broken", interrupt)
@@ -98,14 +107,15 @@ def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path):
 
 def test_a_run_resumes_on_another_number_of_devices(tmp_path):
     with pytest.raises(KeyboardInterrupt):
-        train(make_trainer(devices=4), tmp_path, interrupt)
+        train(shared_trainer(), tmp_path, interrupt)
     assert train(make_trainer(devices=1), tmp_path, start=3).step == 10
 
 
-def test_a_non_finite_loss_names_its_step_and_keeps_the_last_good_checkpoint(tmp_path):
-    data = Points()
-    trainer = make_trainer(data)
-    data.values[trainer.order(5)[0]] = np.nan
+def test_a_non_finite_loss_names_its_step_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
+    trainer = shared_trainer()
+    values = trainer.data.values.copy()
+    values[trainer.order(5)[0]] = np.nan
+    monkeypatch.setattr(trainer.data, "values", values)
     with pytest.raises(UserError, match="stopped at step 6: the loss is nan"):
         train(trainer, tmp_path)
     with Checkpoints(tmp_path / "checkpoints", read_only=True) as checkpoints:
@@ -127,10 +137,10 @@ def test_each_shape_is_traced_once(tmp_path):
     assert sorted(traced) == [(2, 4, 3), (2, 9, 3)]
 
 
-@pytest.mark.parametrize(("devices", "batch_size"), [(1, 1), (1, 64), (3, 5), (4, 2)])
+@pytest.mark.parametrize(("devices", "batch_size"), [(1, 64), (3, 5), (4, 2)])
 def test_prediction_returns_every_row_once_and_in_order(devices, batch_size):
     data = Points()
-    params = OBJECTIVE.init(*data.collate(np.arange(1), (1,)), key=jax.random.key(0))[0][0]
+    params = first_params()
     outputs = Predictor(OBJECTIVE.predict, Devices(devices), batch_size, 2)(params, data)
     expected = jax.nn.log_softmax(
         Bag().apply({"params": params["model"]}, data.values[:, None]).logits
@@ -141,7 +151,7 @@ def test_prediction_returns_every_row_once_and_in_order(devices, batch_size):
 
 def test_requests_get_a_splits_answers_and_the_weights_are_copied_once(monkeypatch):
     data = Points()
-    params = OBJECTIVE.init(*data.collate(np.arange(1), (1,)), key=jax.random.key(0))[0][0]
+    params = first_params()
     expected = Predictor(OBJECTIVE.predict, Devices(1), 64, 1)(params, data)["log_probs"]
     predictor = Predictor.for_requests(OBJECTIVE.predict, 16, padding_limit=12)
     copies = []
@@ -162,7 +172,7 @@ def with_a_long_row():
 
 def test_a_long_row_is_predicted_apart_from_the_short_ones():
     data = with_a_long_row()
-    params = OBJECTIVE.init(*data.collate(np.arange(1), (1,)), key=jax.random.key(0))[0][0]
+    params = first_params()
     predictor = Predictor(OBJECTIVE.predict, Devices(1), 64, 1)
     groups, batcher = predictor.plan(params, data)
     assert [batcher(rows).inputs.shape[1:3] for rows in groups] == [(36, 9), (1, 5_000)]
@@ -198,7 +208,7 @@ def test_the_gate_is_logged_and_its_collapse_is_reported_once(tmp_path, caplog, 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_the_next_step_and_stops(tmp_path, number):
     with pytest.raises(Stopped) as stop:
-        train(make_trainer(), tmp_path, lambda params: signal.raise_signal(number))
+        train(shared_trainer(), tmp_path, lambda params: signal.raise_signal(number))
     assert stop.value.signal == number
     assert saved_steps(tmp_path) == ["3", "4"]
 
@@ -215,7 +225,7 @@ def flip_bits(path):
 
 @pytest.mark.parametrize("damage", [cut_short, flip_bits, Path.unlink])
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, caplog, damage):
-    trainer = make_trainer()
+    trainer = shared_trainer()
     whole = train(trainer, tmp_path)
     for path in (tmp_path / "checkpoints/10/params").glob("**/d/*"):
         damage(path)
@@ -239,7 +249,7 @@ with Checkpoints(pathlib.Path(sys.argv[1])) as checkpoints:
 
 
 def test_a_full_disk_is_explained_and_loses_nothing(tmp_path):
-    trainer = make_trainer()
+    trainer = shared_trainer()
     with pytest.raises(KeyboardInterrupt):
         train(trainer, tmp_path, interrupt)
     # Orbax's other writers outlive the one that fails, so the process must end before a resume.

@@ -1,6 +1,7 @@
 import functools
 
 import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +13,7 @@ from debias_jax.architectures.word_features import WordFeaturizer
 from debias_jax.data.examples import Answer, QAExample
 from debias_jax.data.word_vectors import GeneratedVectors
 from debias_jax.models.bidaf import BiDAF
+from debias_jax.models.outputs import ModelOutput, States
 from debias_jax.models.word_embedder import WordEmbedder
 from debias_jax.ragged import Ragged
 from debias_jax.tasks.spans import SpanTask
@@ -25,7 +27,20 @@ from tests.methods.built_in import METHODS
 LENGTHS = [9, 2, 5, 12, 3]
 """On four devices, the shards hold 2, 2, 1 and 0 real rows, of unequal lengths."""
 ROWS = np.arange(len(LENGTHS))
-MODEL = BiDAF(WordEmbedder(char_filters=3), 3, 6, dropout=0.0)
+
+
+class Reader(nn.Module):
+    """It compiles many times as fast as BiDAF."""
+
+    @nn.compact
+    def __call__(self, inputs):
+        ids = inputs[0][1]
+        states = nn.tanh(nn.Dense(3)(inputs.vectors[ids]))
+        return ModelOutput(nn.Dense(2)(states).swapaxes(1, 2), (States(states, ids > 0),))
+
+
+MODEL = Reader()
+BIDAF = BiDAF(WordEmbedder(char_filters=3), 3, 6, dropout=0.0)
 
 
 @pytest.fixture(scope="module")
@@ -49,22 +64,36 @@ def batch(data, *layout):
 
 
 @pytest.fixture(scope="module")
-def params(data):
-    init = jax.jit(Objective(MODEL, METHODS["learned_mixin"]).init)
-    return jax.device_get(init(*batch(data)[:2], key=jax.random.key(0))[0][0])
+def start(data):
+    @functools.cache
+    def first_params(model):
+        """Random values, since an initialiser takes longer to compile than a step."""
+        init = Objective(model, METHODS["learned_mixin"]).init
+        ((shapes, _),) = jax.eval_shape(init, *batch(data)[:2], key=jax.random.key(0))
+        random = np.random.default_rng(0)
+        return jax.tree.map(lambda leaf: np.float32(random.normal(0, 0.4, leaf.shape)), shapes)
+
+    return first_params
 
 
 @pytest.fixture(scope="module")
-def differentiate(data, params):
+def params(start):
+    return start(MODEL)
+
+
+@pytest.fixture(scope="module")
+def differentiate(data, start):
     @functools.cache
-    def run(method, devices, accumulation=1, dtype="float32"):
-        own = METHODS[method]
-        function = functools.partial(gradient, Objective(MODEL, own, dtype), own, list(params))
+    def run(name, devices, accumulation=1, dtype="float32", model=MODEL):
+        method = METHODS[name]
+        params = start(model)
+        objective = Objective(model, method, dtype)
+        function = functools.partial(gradient, objective, method, list(params))
         mapped = Devices(devices).map_step(
             lambda params, rows: function(params, (), rows, key=jax.random.key(0))[:2]
         )
         taught = data.with_teacher([np.full((2, n), -np.log(n)) for n in LENGTHS])
-        rows = taught if own.stages else data
+        rows = taught if method.stages else data
         return jax.device_get(mapped(params, batch(rows, devices, accumulation)))
 
     return run
@@ -94,7 +123,7 @@ def test_reweighting_is_the_weighted_mean_over_the_whole_batch(differentiate, da
 
 
 def test_the_gradient_reaches_every_parameter_and_the_gate(differentiate):
-    grads, _ = differentiate("learned_mixin_h", 1)
+    grads, _ = differentiate("learned_mixin_h", 4, model=BIDAF)
     leaves = flatten_dict(grads, sep="/")
     unmoved = {name for name, grad in leaves.items() if np.abs(grad).max() < 1e-6}
     assert "gate/output/kernel" in leaves
@@ -102,8 +131,8 @@ def test_the_gradient_reaches_every_parameter_and_the_gate(differentiate):
 
 
 def test_bfloat16_is_close_to_float32_and_keeps_float32_gradients(differentiate):
-    grads, report = differentiate("learned_mixin_h", 1, 1, "bfloat16")
-    exact_grads, exact = differentiate("learned_mixin_h", 1)
+    grads, report = differentiate("learned_mixin_h", 1, dtype="bfloat16", model=BIDAF)
+    exact_grads, exact = differentiate("learned_mixin_h", 4, model=BIDAF)
     assert report["loss"] != exact["loss"]
     assert report["loss"] == pytest.approx(exact["loss"], rel=0.02)
     assert optax.tree.norm(optax.tree.sub(grads, exact_grads)) < 0.1 * optax.tree.norm(exact_grads)
