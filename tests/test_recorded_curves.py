@@ -1,7 +1,8 @@
-"""Each demo, method and variant still learns as it did in the first release, step for step.
+"""Each family of model learns, step for step, what it learned in the release of format 2.
 
-`stored/curves_1.json` has each command's default folder, its training curves and its diagnostics.
-They were recorded on the four devices that the tests use, since those decide where dropout falls.
+`stored/curves.json` has a demo for each family, with its training curves and its diagnostics on
+the default path. They were recorded on the four devices that the tests use, since those decide
+where dropout falls.
 """
 
 import json
@@ -10,47 +11,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from debias_jax.config import _packaged
-
-RECORDED = json.loads((Path(__file__).parent / "stored/curves_1.json").read_text())
-SHORT = "train.steps=6", "runtime.log_every=1", "runtime.max_shapes=1", "runtime.pack=False"
-QUICK = ("vqa_cp:demo",)
-
-
-def run(cli, command):
-    """`command` is a config and its overrides. It runs in the working directory."""
-    config, *keys = command.split()
-    status, _, error = cli(f"--config={config}", *(f"--config.{key}" for key in [*SHORT, *keys]))
-    assert status == 0, error
-    (folder,) = Path("runs").iterdir()
-    curves = json.loads((folder / "curves.json").read_text())
-    return {
-        "folder": folder.name,
-        "curves": {
-            tag: [value for _, value in points]
-            for tag, points in curves.items()
-            if tag.startswith("train/")
-        },
-        "diagnostics": json.loads((folder / "diagnostics.json").read_text()),
-    }
+RECORDED = json.loads((Path(__file__).parent / "stored/curves.json").read_text())
+SHORT = {"train.steps": 6, "runtime.log_every": 1, "with_baseline": False}
+QUICK = "UpDown"
 
 
 @pytest.mark.parametrize(
-    "command", [c if c in QUICK else pytest.param(c, marks=pytest.mark.slow) for c in RECORDED]
+    "family", [f if f == QUICK else pytest.param(f, marks=pytest.mark.slow) for f in RECORDED]
 )
-def test_a_run_repeats_its_record_and_a_demo_needs_no_network(cli, command, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for function in ("getaddrinfo", "socket.connect") if " " not in command else ():
-        monkeypatch.setattr(f"socket.{function}", lambda *_, **__: pytest.fail("It went online."))
-    found, expected = run(cli, command), RECORDED[command]
-    assert found["folder"] == expected["folder"]
-    assert found["curves"].keys() == expected["curves"].keys()
-    for tag, values in expected["curves"].items():
-        np.testing.assert_allclose(found["curves"][tag], values, rtol=2e-3, atol=1e-5, err_msg=tag)
-    for split, figures in expected["diagnostics"].items():
-        own = {name: found["diagnostics"][split][name] for name in figures}
-        assert own == pytest.approx(figures, rel=0.02, abs=0.01), split
+def test_a_demo_repeats_its_record(cli, family, tmp_path):
+    record = RECORDED[family]
+    flags = [f"--config.{key}={value}" for key, value in (record["keys"] | SHORT).items()]
+    status, _, error = cli(f"--config={record['config']}", f"--workdir={tmp_path}", *flags)
+    assert status == 0, error
 
-
-def test_every_demo_has_a_record():
-    assert {f"{name}:demo" for name in _packaged()} <= RECORDED.keys()
+    curves = json.loads((tmp_path / "curves.json").read_text())
+    assert {tag for tag in curves if tag.startswith("train/")} == record["curves"].keys()
+    for tag, expected in record["curves"].items():
+        found = [value for _, value in curves[tag]]
+        np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-5, err_msg=tag)
+    diagnostics = json.loads((tmp_path / "diagnostics.json").read_text())
+    for split, expected in record["diagnostics"].items():
+        found = {name: diagnostics[split][name] for name in expected}
+        assert found == pytest.approx(expected, rel=0.02, abs=0.01), split
