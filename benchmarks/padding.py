@@ -24,11 +24,11 @@ def measure(name: str, data_dir: Path | None) -> list[list[str]]:
     """Shapes follow from the lengths and the kind of device, so no accelerator is needed."""
     workload, rows = WORKLOADS[name], []
     settings = load_settings(workload.config, workload.overrides | {"bias": None})
-    experiment = dry_run.untrained_run(settings, Devices(1), data_dir)
+    run = dry_run.untrained_run(settings, Devices(1), data_dir)
     for title, (platform, count) in _LAYOUTS.items():
         devices = Devices(count)
         devices.platform = platform
-        work = next(dry_run.workloads(dataclasses.replace(experiment, devices=devices)))
+        work = next(dry_run.workloads(dataclasses.replace(run, devices=devices)))
         rows.append([name, title, str(len(work.arguments)), f"{work.padding():.1%}"])
     return rows
 

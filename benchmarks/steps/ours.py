@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import re
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,16 +10,15 @@ from typing import Any
 
 import jax
 import numpy as np
-from debias_jax.runs.experiment import Experiment
 
 from benchmarks import products
 from benchmarks.steps.workloads import VECTOR_WIDTH, Workload
 from debias_jax.architectures.word_features import WordFeaturizer, WordTexts
 from debias_jax.config import load_settings
 from debias_jax.parts import Encoded
+from debias_jax.runs import dry_run, hardware
 from debias_jax.runs.resolve import resolve
-from debias_jax.runs.run_folder import RunFolder
-from debias_jax.runs.train import prepare
+from debias_jax.runs.run import Run
 from debias_jax.training.batching import PackedBatcher, prefetch
 from debias_jax.training.loop import Trainer
 from debias_jax.training.objective import Batch
@@ -35,16 +33,18 @@ class Ours:
     def __init__(self, workload: Workload, data_dir: Path | None, *, bfloat16: bool) -> None:
         dtype = {"train.dtype": "bfloat16" if bfloat16 else "float32"}
         settings = load_settings(workload.config, workload.overrides | dtype)
-        with tempfile.TemporaryDirectory() as folder:
-            self._experiment = experiment = prepare(settings, RunFolder(Path(folder)), data_dir)
+        devices = hardware.start_devices(
+            hardware.cpu_devices(settings, resolve(settings).architecture)
+        )
+        self._run = run = dry_run.untrained_run(settings, devices, data_dir)
         self._workload, self._compilations = workload, 0
         jax.config.update("jax_enable_compilation_cache", False)
         jax.monitoring.register_event_duration_secs_listener(self._count_compilation)
 
         split = "train" if workload.train else "dev"
-        self._data = data = experiment.encoded[split]
-        trainer = _trainer(experiment, "none")
-        state = _first_state(experiment, trainer)
+        self._data = data = run.encoded[split]
+        trainer = _trainer(run, "none")
+        state = _first_state(run, trainer)
 
         def train(batch: Batch) -> Any:
             nonlocal state
@@ -55,8 +55,8 @@ class Ours:
         if workload.train:
             groups, self._batcher = list(map(trainer.order, range(_SAMPLED_STEPS))), trainer.batcher
         else:
-            predictor, params = experiment.predictor, trainer.params(state)
-            params = experiment.devices.replicate(params)
+            predictor, params = run.predictor, trainer.params(state)
+            params = run.devices.replicate(params)
             groups, self._batcher = predictor.plan(params, data)
             self._step = lambda batch: predictor.step(params, batch)
         self._rows = self._peer_rows = _spread(groups, data.lengths, workload.batches)
@@ -70,11 +70,9 @@ class Ours:
         elif workload.model == "coattention":
             # The peer keeps its two texts apart. So each side groups one pool in its own way.
             apart = WordFeaturizer(
-                experiment.corpus.vectors(settings.words.vectors), settings.words.max_chars
+                run.prepared.corpus.vectors(settings.words.vectors), settings.words.max_chars
             )
-            self._data = experiment.recipe.task.encode(
-                experiment.corpus.splits[split].examples, apart
-            )
+            self._data = run.prepared.task.encode(run.prepared.corpus.splits[split].examples, apart)
             pool = np.random.default_rng(0).permutation(len(data.lengths))[
                 : workload.batches * size
             ]
@@ -90,7 +88,7 @@ class Ours:
         return {
             "examples_per_round": len(self._lengths),
             "flops_per_round": self._flops,
-            "devices": str(self._experiment.devices),
+            "devices": str(self._run.devices),
             "packed": isinstance(self._batcher, PackedBatcher),
             "shapes_in_a_round": len({self._batcher.compile_key(rows) for rows in self._rows}),
             "shapes_in_a_run": len(self._batcher.shapes),
@@ -140,9 +138,9 @@ class Ours:
         Both update one state, because where a large state lies in memory matters more than this.
         """
         del self._step
-        penalised = _trainer(self._experiment, "learned_mixin_h")
-        plain = _trainer(self._experiment, "none", init=penalised.objective.method.init)
-        state, batch = _first_state(self._experiment, penalised), self._batch(len(self._rows) // 2)
+        penalised = _trainer(self._run, "learned_mixin_h")
+        plain = _trainer(self._run, "none", init=penalised.objective.method.init)
+        state, batch = _first_state(self._run, penalised), self._batch(len(self._rows) // 2)
 
         def timed(trainer: Trainer) -> float:
             nonlocal state
@@ -162,22 +160,22 @@ class Ours:
         return products.peak_rate(product, accelerated=jax.default_backend() != "cpu")
 
     def _batch(self, index: int) -> Batch:
-        return self._experiment.devices.shard(self._batcher(self._rows[index]))
+        return self._run.devices.shard(self._batcher(self._rows[index]))
 
     def _count_compilation(self, event: str, duration_secs: float, **_: str | int) -> None:
         self._compilations += event.endswith("backend_compile_duration")
 
 
-def _trainer(experiment: Experiment, method: str, **fields: Any) -> Trainer:
-    settings = experiment.settings.with_keys({"method": method, "entropy_weight": 0.03})
+def _trainer(run: Run, method: str, **fields: Any) -> Trainer:
+    settings = run.settings.with_keys({"method": method, "entropy_weight": 0.03})
     changed = dataclasses.replace(resolve(settings).method, **fields)
-    objective = dataclasses.replace(experiment.objective, method=changed)
-    return dataclasses.replace(experiment, objective=objective).trainer
+    objective = dataclasses.replace(run.objective, method=changed)
+    return dataclasses.replace(run, objective=objective).trainer
 
 
-def _first_state(experiment: Experiment, trainer: Trainer) -> Any:
-    pretrained = experiment.trainable.pretrained()
-    return experiment.devices.replicate(trainer.initial_state(0, pretrained))
+def _first_state(run: Run, trainer: Trainer) -> Any:
+    pretrained = run.prepared.model.pretrained()
+    return run.devices.replicate(trainer.initial_state(0, pretrained))
 
 
 def _spread(groups: list[np.ndarray], lengths: np.ndarray, count: int) -> Sequence[np.ndarray]:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from debias_jax.errors import UserError
 from debias_jax.models.word_embedder import ALPHABET_SIZE, WordInputs
 from debias_jax.parts.encoded import Shape
 from debias_jax.ragged import Ragged
-from debias_jax.storage import cache
+from debias_jax.storage import cache, migrations
 
 MOST_WORDS = 10_000
 _FILE = "word_vectors.npz"
@@ -77,9 +78,8 @@ class WordFeaturizer:
     @classmethod
     def load(cls, folder: Path, max_chars: int, joined: bool) -> "WordFeaturizer":
         arrays = cache.load_arrays(folder / _FILE)
-        splitting: Splitting = "english"
-        if "splitting" in arrays:
-            splitting = cache.from_array(arrays["splitting"])
+        stored = cache.from_array(arrays["splitting"]) if "splitting" in arrays else None
+        splitting = cast(Splitting, migrations.word_splitting(stored))
         return cls(word_vectors.from_arrays(arrays), max_chars, joined, splitting)
 
     def save(self, folder: Path) -> None:

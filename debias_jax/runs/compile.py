@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 
-from debias_jax.data.loading import parsed_once
 from debias_jax.runs import dry_run
 from debias_jax.settings import Settings
 from debias_jax.storage import folders
@@ -33,9 +32,8 @@ def compile_run(
             "figures, give --data_dir what debias-jax download gathers.",
             ", ".join(stand_ins),
         )
-    with parsed_once():
-        experiment = dry_run.untrained_run(settings.with_keys(stand_ins), devices, data_dir)
-    workloads = list(dry_run.workloads(experiment))
+    run = dry_run.untrained_run(settings.with_keys(stand_ins), devices, data_dir)
+    workloads = list(dry_run.workloads(run))
     with compiling.use_cache_dir(None):  # Or the times would be those of loading.
         shapes = _compile_each(workloads)
     needed = _peak_bytes(shapes)

@@ -14,10 +14,10 @@ from debias_jax.errors import UserError
 from debias_jax.parts import Encoded
 from debias_jax.runs import stages
 from debias_jax.runs.download import needs
-from debias_jax.runs.experiment import Experiment
+from debias_jax.runs.prepare import Inputs
 from debias_jax.runs.resolve import resolve
+from debias_jax.runs.run import Run
 from debias_jax.runs.run_folder import RunFolder
-from debias_jax.runs.train import assemble
 from debias_jax.settings import Settings
 from debias_jax.training.batching import Batcher, PackedBatcher
 from debias_jax.training.devices import Devices
@@ -81,30 +81,32 @@ def stand_in_keys(settings: Settings, data_dir: Path | None) -> dict[str, str]:
     return keys
 
 
-def untrained_run(settings: Settings, devices: Devices, data_dir: Path | None) -> Experiment:
+def untrained_run(settings: Settings, devices: Devices, data_dir: Path | None) -> Run:
     """The run on these devices, with stand-ins for what its stages would teach it."""
     method = resolve(settings).method
     if method.params_from_stages and method.stages:
         _log.info("method=%s has no step of its own, so this is its stage's.", settings.method)
         settings = stages.settings_of_stage(settings, method.stages[0])
+        method = resolve(settings).method
     settings = settings.with_keys({"train.only_unsolved": False})
-    with tempfile.TemporaryDirectory() as empty:
-        return assemble(settings, RunFolder(Path(empty)), data_dir, devices, consult=_Untrained)
+    with Inputs(data_dir) as inputs, tempfile.TemporaryDirectory() as empty:
+        prepared = inputs.prepare(settings)
+        return Run.of(settings, method, prepared, RunFolder(Path(empty)), devices, _Untrained)
 
 
 rehearse = untrained_run
 
 
-def workloads(experiment: Experiment) -> Iterator[Workload]:
+def workloads(run: Run) -> Iterator[Workload]:
     """The workload of training, and then of each scored split, in the run's order."""
-    trainer = experiment.trainer
-    predictor = experiment.predictor
+    trainer = run.trainer
+    predictor = run.predictor
     yield Workload(
         "train", trainer.mapped_step, trainer.arguments(), trainer.batcher, trainer.sampled_batches
     )
     params = trainer.abstract_state.params
-    for name in experiment.scored:
-        data = experiment.encoded[name]
+    for name in run.scored:
+        data = run.encoded[name]
         batches, batcher = plan = predictor.plan(params, data)
         arguments = predictor.arguments(params, plan)
         yield Workload(name, predictor.step, arguments, batcher, batches)
@@ -115,7 +117,7 @@ class _Untrained:
     """A `TrainedStage` that finds every answer equally likely."""
 
     folder: RunFolder
-    trainable: object
+    model: object
     rows: Encoded
 
     def log_probs(self) -> list[np.ndarray]:

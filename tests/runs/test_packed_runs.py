@@ -13,11 +13,13 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from debias_jax.config import load_settings
 from debias_jax.models import pretrained
 from debias_jax.packed import Packed
-from debias_jax.runs.run_folder import RunFolder
-from debias_jax.runs.train import prepare, train
+from debias_jax.runs import dry_run
+from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.train import train
 from debias_jax.runs.trained import trained_params
 from debias_jax.storage import hub
 from debias_jax.tables.writing import write_records
+from debias_jax.training.devices import Devices
 
 PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *"zaybxcwd"]
 CONFIG = {"model_type": "bert", "vocab_size": len(PIECES), "num_hidden_layers": 2}
@@ -50,11 +52,11 @@ def settings(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def packed(settings, tmp_path_factory):
-    return train(settings, tmp_path_factory.mktemp("packed"))
+    return train(settings, tmp_path_factory.mktemp("packed"), Inputs())
 
 
 def test_a_packed_run_learns_what_a_padded_one_does(settings, packed, tmp_path):
-    padded = train(settings.with_keys({"runtime.pack": False}), tmp_path)
+    padded = train(settings.with_keys({"runtime.pack": False}), tmp_path, Inputs())
     found, expected = (trained_params(run)["model"] for run in (packed, padded))
     for params in (found, expected):
         for layer in ("layer_0", "layer_1"):  # Adam magnifies the rounding of a zero gradient.
@@ -67,16 +69,17 @@ def test_it_resumes_bit_for_bit_and_keeps_packing(settings, packed, tmp_path):
     shutil.copytree(packed.path, tmp_path, dirs_exist_ok=True)
     (tmp_path / "metrics.json").unlink()
     shutil.rmtree(tmp_path / "checkpoints/4")
-    resumed = train(settings.with_keys({"runtime.pack": False}), tmp_path)
+    resumed = train(settings.with_keys({"runtime.pack": False}), tmp_path, Inputs())
     chex.assert_trees_all_equal(trained_params(resumed), trained_params(packed))
 
 
-def test_its_step_has_only_the_used_pieces_and_is_compiled_before_it_is_called(settings, tmp_path):
-    experiment, compiled = prepare(settings, RunFolder(tmp_path), None), []
-    trainer = experiment.trainer
-    before = jax.tree.map(np.copy, experiment.trainable.pretrained())
-    state = trainer.initial_state(0, experiment.trainable.pretrained())
-    state = experiment.devices.replicate(state)
+def test_its_step_has_only_the_used_pieces_and_is_compiled_before_it_is_called(settings):
+    run = dry_run.untrained_run(settings, Devices(), None)
+    compiled = []
+    trainer = run.trainer
+    before = jax.tree.map(np.copy, run.prepared.model.pretrained())
+    state = trainer.initial_state(0, run.prepared.model.pretrained())
+    state = run.devices.replicate(state)
     assert state.params["model"]["encoder"]["pieces"]["embedding"].shape == (6, 8)
     assert isinstance(trainer.batch(0).inputs, Packed)
     trainer.compile_ahead()
@@ -93,4 +96,4 @@ def test_its_step_has_only_the_used_pieces_and_is_compiled_before_it_is_called(s
         jax.monitoring.unregister_event_duration_listener(note)
     assert not compiled
     # The step donates its state, and the next run starts from the same pretrained weights.
-    chex.assert_trees_all_equal(experiment.trainable.pretrained(), before)
+    chex.assert_trees_all_equal(run.prepared.model.pretrained(), before)
