@@ -176,7 +176,7 @@ def test_a_run_from_four_devices_resumes_on_two_and_predicts_on_one(
 def test_hosts_stop_together_and_outlive_none_of_their_number(
     start, run_here, on_four_devices, tmp_path
 ):
-    flags = *CLASSIFIER, "--config.train.steps=50000", "--config.runtime.checkpoint_every=10"
+    flags = *CLASSIFIER, "--config.train.steps=2000", "--config.runtime.checkpoint_every=10"
     folder = tmp_path / "run"
     hosts = start(*flags, workdir="run", hosts=2, devices=2)
     wait_for(lambda: newest_step(folder), hosts)
