@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from debias_jax.config import load_settings
-from debias_jax.runs.dry_run import rehearse
+from debias_jax.runs.dry_run import untrained_run
 from debias_jax.training.devices import Devices, divide_cpu
 from debias_jax.training.loop import Trainer
 
@@ -71,7 +71,7 @@ def measure(scratch: Path, *, small: bool) -> Iterator[tuple[str, object]]:
 def _trainer(config: str, keys: Mapping[str, object], devices: Devices) -> Trainer:
     settings = load_settings(config, _SHARED | dict(keys))
     unscored = {f"data.{name}": None for name in settings.evaluation_sources}
-    return rehearse(settings.with_keys(unscored), devices, None).trainer
+    return untrained_run(settings.with_keys(unscored), devices, None).trainer
 
 
 def _figures(trainer: Trainer, first: Any) -> np.ndarray:

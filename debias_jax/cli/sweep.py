@@ -61,7 +61,9 @@ def sweep(
         shard: Only every Nth run from run I, and no table.
     """
     from debias_jax.config import load_settings
+    from debias_jax.runs.prepare import Inputs
     from debias_jax.runs.resume import locate
+    from debias_jax.runs.train import as_private_as_data
     from debias_jax.sweeps import sweep as sweeps
     from debias_jax.sweeps.plan import PAPER_METHODS, Plan
 
@@ -78,15 +80,17 @@ def sweep(
     if not methods:
         methods = (configure({}).method,) if "method" in overrides else PAPER_METHODS
     plan = Plan(methods, seeds, variants, entropy_weights, tune, max_drop, plain_weights)
-    with cluster.joined() as is_primary:
+    with cluster.joined() as is_primary, Inputs(data_dir) as inputs:
         if shard:
             failures = sweeps.sweep_shard(
-                configure, plan, workdir, data_dir, shard=shard, processes=jobs
+                configure, plan, workdir, inputs, shard=shard, processes=jobs
             )
             return 1 if failures else 0
-        done = sweeps.sweep(configure, plan, workdir, data_dir, processes=jobs)
+        done = sweeps.sweep(configure, plan, workdir, inputs, processes=jobs)
     if is_primary():
-        show(_write_pages(done, max_drop, workdir), workdir)
+        with as_private_as_data(configure({})):
+            report = _write_pages(done, max_drop, workdir)
+        show(report, workdir)
     return 1 if done.failures else 0
 
 

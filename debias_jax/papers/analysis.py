@@ -16,6 +16,7 @@ from debias_jax.reports.layouts import write_page
 from debias_jax.reports.run_report import analysis_sections, run_report
 from debias_jax.runs import splits
 from debias_jax.runs.run_folder import RunFolder, write_versioned
+from debias_jax.runs.train import as_private_as_data
 from debias_jax.runs.trained import TrainedModel
 from debias_jax.tasks.spans import SpanTask
 
@@ -35,9 +36,8 @@ def analyze(
     summarizer = dataclasses.replace(model.predictor, predict=model.objective.summarize)
     sets: dict[str, dict[str, Any]] = {}
     states = []
-    for name, split in splits.read_scored_splits(
-        model.settings, model.components, data_dir
-    ).items():
+    scored = splits.read_scored_splits(model.settings, model.components, data_dir)
+    for name, split in scored.items():
         examples = sample(split, most).examples
         _log.info("Probing %s", name)
         encoded = model.task.encode(examples, model.featurizer)
@@ -60,8 +60,9 @@ def analyze(
         figures["points"] = points.tolist()
     kind = "[CLS] states" if isinstance(model.task.layout, Windows) else "max-pooled passage states"
     analysis = {"states": kind, "sets": sets}
-    write_versioned(folder.analysis, analysis)
-    write_page(run_report(folder), folder.path)
+    with as_private_as_data(model.settings):
+        write_versioned(folder.analysis, analysis)
+        write_page(run_report(folder), folder.path)
     return Report(f"Analysis of {folder.path}", analysis_sections(analysis))
 
 

@@ -10,13 +10,11 @@ from typing import cast
 
 from debias_jax.data.examples import QAExample, Split
 from debias_jax.progress import silenced
-from debias_jax.runs import splits
 from debias_jax.runs.evaluation import Evaluation
-from debias_jax.runs.resolve import resolve
+from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.trained import TrainedModel
-from debias_jax.settings import Settings
-from debias_jax.shortcuts import questions
+from debias_jax.shortcuts import specs
 from debias_jax.shortcuts.stress import sample
 from debias_jax.storage.files import digest_rows
 from debias_jax.sweeps.compare import SeedGroup
@@ -26,32 +24,38 @@ from debias_jax.training import hosts
 _MOST_QUESTIONS = 2_000
 
 
-def score_under_stress(arms: Sequence[SeedGroup], data_dir: Path | None) -> str | None:
-    """Returns the name of the outcomes that each run then has, or None if there is no such set."""
-    if not (questions := stress_questions(arms[0].settings, data_dir)):
+def score_under_stress(arms: Sequence[SeedGroup], prepared: Prepared) -> str | None:
+    """Scores each run, and returns the name of those outcomes, or None if there is no such set."""
+    if not (questions := stress_questions(prepared)):
         return None
     # Named by its content, so that no two candidates are ever compared on different sets.
     name = f"stress-{digest_rows(questions)[:8]}"
-    for run in [run for arm in arms for run in arm.runs.values() if not run.has_outcomes(name)]:
-        _score(run, Split(name, questions), data_dir)
+    for arm in arms:
+        for run in arm.runs.values():
+            if not run.has_outcomes(name):
+                _score(run, Split(name, questions), prepared.data_dir)
     return name
 
 
-def stress_questions(settings: Settings, data_dir: Path | None) -> list[QAExample]:
+def stress_questions(prepared: Prepared) -> list[QAExample]:
     """The held-out questions, edited against each bias that an added sentence bears on."""
-    recipe = resolve(settings)
-    if not isinstance(recipe.task, SpanTask):
+    settings = prepared.settings
+    task = prepared.unlabelled.task
+    if not isinstance(task, SpanTask):
         return []
+    shortcuts = list(prepared.unlabelled.shortcuts)
+    if settings.bias and settings.bias in task.shortcuts:
+        shortcuts.insert(0, specs.parse(settings.bias, task.shortcuts, ()))
     with silenced():
-        held = splits.read_corpus(settings, recipe, data_dir).splits[settings.holdout_name].examples
-    rows = [held[row] for row in sample(range(len(held)), _MOST_QUESTIONS)]
-    made = (questions.stress_set(spec, rows) for spec, _ in recipe.biases)
-    edited = dict.fromkeys(versions.edited for own in made if own for versions in own.rows)
+        held_out = prepared.corpus.splits[settings.holdout_name].examples
+    rows = [held_out[row] for row in sample(range(len(held_out)), _MOST_QUESTIONS)]
+    stress_sets = filter(None, (s.stress_set(prepared.corpus, rows) for s in shortcuts))
+    edited = dict.fromkeys(versions.edited for found in stress_sets for versions in found.rows)
     return [cast(QAExample, row)._replace(id=str(number)) for number, row in enumerate(edited)]
 
 
 def _score(run: RunFolder, split: Split, data_dir: Path | None) -> None:
     # The sweep has checked the run's config against the user's, so its code is theirs.
     model = TrainedModel.load(run, data_dir, trust_code=True)
-    scored = Evaluation(split.source, model.task, split.examples, model.predict(split), None, {})
+    scored = Evaluation(split.source, model.task, split.examples, model.predict(split))
     hosts.on_primary(functools.partial(scored.write_outcomes, run))

@@ -7,24 +7,20 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from debias_jax.data.loading import parsed_once
 from debias_jax.errors import UserError
 from debias_jax.progress import silenced
-from debias_jax.runs import hardware, splits
-from debias_jax.runs.resolve import resolve
-from debias_jax.runs.run_folder import RunFolder, write_versioned
-from debias_jax.runs.train import train
-from debias_jax.settings import Settings
+from debias_jax.runs import hardware
+from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.run_folder import RunFolder
+from debias_jax.runs.train import as_private_as_data, locked, train
+from debias_jax.settings import is_address
 from debias_jax.storage import folders
-from debias_jax.storage.locks import lock
+from debias_jax.storage.migrations import write_versioned
 from debias_jax.sweeps import choose, workers
 from debias_jax.sweeps.compare import SeedGroup
 from debias_jax.sweeps.held_out_stress import score_under_stress
-from debias_jax.sweeps.plan import PAPER_METHODS, Configure, Job, Plan
-from debias_jax.sweeps.shares import divide_machine
+from debias_jax.sweeps.plan import Configure, Job, Plan
 from debias_jax.training import hosts
-
-__all__ = ["PAPER_METHODS", "Configure", "Plan", "Sweep", "sweep", "sweep_shard"]
 
 _log = logging.getLogger(__name__)
 
@@ -45,21 +41,28 @@ class Sweep:
 
 
 def sweep(
-    configure: Configure, plan: Plan, workdir: Path, data_dir: Path | None, *, processes: int = 1
+    configure: Configure,
+    plan: Plan,
+    workdir: Path,
+    inputs: Inputs | Path | None,
+    *,
+    processes: int = 1,
 ) -> Sweep:
     """Trains what is not finished, and writes `sweep.json`. A failed job stops no other."""
+    if not isinstance(inputs, Inputs):  # Only until fitting/tuning.py passes its `Inputs`.
+        inputs = Inputs(inputs)
     jobs = plan.jobs(configure, workdir)
+    settings = jobs[0].settings
     if hosts.count() > 1:  # Agreeing on the lock is their first computation.
-        _start_devices(jobs[0].settings)
-    with contextlib.ExitStack() as stack:
-        hosts.on_primary(lambda: stack.enter_context(lock(workdir)))
-        _check_folder(configure, plan, jobs, workdir, data_dir)
-        failures = _run(jobs, data_dir, processes)
+        _start_devices(jobs[0], inputs)
+    with as_private_as_data(settings), locked(RunFolder(workdir)):
+        _check_folder(configure, plan, jobs, workdir, inputs)
+        failures = _run(jobs, inputs, processes)
         if len(failures) == len(jobs):
             raise UserError(f"No run finished. The last cause: {failures[jobs[-1].name]}")
         done = Sweep(_finished_arms(jobs, failures), failures)
         if plan.tune:
-            done = _with_choice(done, plan.max_drop, workdir, data_dir)
+            done = _with_choice(done, jobs[0], plan.max_drop, workdir, inputs)
         hosts.on_primary(lambda: _write_record(done, plan.max_drop, workdir))
         return done
 
@@ -68,7 +71,7 @@ def sweep_shard(
     configure: Configure,
     plan: Plan,
     workdir: Path,
-    data_dir: Path | None,
+    inputs: Inputs,
     *,
     shard: tuple[int, int],
     processes: int = 1,
@@ -76,17 +79,18 @@ def sweep_shard(
     """Trains shard `(i, n)`, which is every nth job from the ith, and returns its failures."""
     index, count = shard
     jobs = plan.jobs(configure, workdir)
-    _check_folder(configure, plan, jobs, workdir, data_dir)
-    return _run(jobs[index::count], data_dir, processes) if index < len(jobs) else {}
+    _check_folder(configure, plan, jobs, workdir, inputs)
+    with as_private_as_data(jobs[0].settings):
+        return _run(jobs[index::count], inputs, processes) if index < len(jobs) else {}
 
 
 def _check_folder(
-    configure: Configure, plan: Plan, jobs: Sequence[Job], workdir: Path, data_dir: Path | None
+    configure: Configure, plan: Plan, jobs: Sequence[Job], workdir: Path, inputs: Inputs
 ) -> None:
     """Refuses a folder with runs of another config or of other data. A sweep may only grow."""
     folders.SWEEP.claim(workdir)
     planned = {job.folder: job.settings for job in jobs}
-    by_variant = {}
+    to_read = {}  # Runs read the same files, unless they differ in variant or in a user's method.
     for record in sorted(path for pattern in _RUN_RECORDS for path in workdir.glob(pattern)):
         run = RunFolder(record.parent)
         stored = run.settings()
@@ -94,21 +98,21 @@ def _check_folder(
             raise UserError(f"{workdir} holds a sweep of another config. Use another --workdir.")
         settings = planned.get(run) or plan.settings_like(configure, stored)
         run.check_settings(settings)
-        by_variant[settings.variant] = run, settings
-    for run, settings in by_variant.values():  # A variant's runs all read the same rows.
+        method = settings.method if run in planned and is_address(settings.method) else "none"
+        to_read[settings.variant, method] = run, settings.with_keys({"method": method})
+    for run, settings in to_read.values():
         with silenced():
-            corpus = splits.read_corpus(settings, resolve(settings), data_dir, run.labels())
-        run.check_inputs({name: split.describe() for name, split in corpus.splits.items()})
+            run.check_inputs(inputs.prepare(settings, run).input_records(settings, run))
 
 
-def _run(jobs: Sequence[Job], data_dir: Path | None, processes: int) -> dict[str, str]:
+def _run(jobs: Sequence[Job], inputs: Inputs, processes: int) -> dict[str, str]:
     """Trains the jobs, and returns the cause of each failure."""
-    session = functools.partial(_session, jobs[0], data_dir)
     by_name = {job.name: job for job in jobs}
     if processes > 1:
-        endings = workers.run_tasks(session, by_name, divide_machine(processes))
+        session = functools.partial(_worker_session, jobs[0], inputs.data_dir)
+        endings = workers.run_tasks(session, by_name, workers.divide_machine(processes))
     else:
-        endings = _one_by_one(session, by_name)
+        endings = _one_by_one(jobs, inputs)
     causes = {}
     for done, (name, cause) in enumerate(endings, 1):
         if cause is None:
@@ -120,30 +124,35 @@ def _run(jobs: Sequence[Job], data_dir: Path | None, processes: int) -> dict[str
 
 
 @contextlib.contextmanager
-def _session(first: Job, data_dir: Path | None) -> Iterator[Callable[[Job], object]]:
-    """What a process sets up once, for all the jobs that it runs."""
-    _start_devices(first.settings)
-    with parsed_once(), hardware.keeping_programs(first.folder.path):
-        yield lambda job: train(job.settings, job.folder.path, data_dir)
+def _session(first: Job, inputs: Inputs) -> Iterator[Callable[[Job], object]]:
+    """Sets a process up for all its jobs, and yields the function that trains one."""
+    _start_devices(first, inputs)
+    with hardware.keeping_programs(first.folder.path):
+        yield lambda job: train(job.settings, job.folder.path, inputs)
 
 
-def _start_devices(settings: Settings) -> None:
-    hardware.start_devices(hardware.cpu_devices(settings, resolve(settings).architecture))
+@contextlib.contextmanager
+def _worker_session(first: Job, data_dir: Path | None) -> Iterator[Callable[[Job], object]]:
+    with Inputs(data_dir) as inputs, _session(first, inputs) as run:
+        yield run
 
 
-def _one_by_one(
-    session: workers.Session, jobs: Mapping[str, Job]
-) -> Iterator[tuple[str, str | None]]:
-    with session() as run:
-        for name, job in jobs.items():
+def _start_devices(job: Job, inputs: Inputs) -> None:
+    architecture = inputs.prepare(job.settings, job.folder).unlabelled.architecture
+    hardware.start_devices(hardware.cpu_devices(job.settings, architecture))
+
+
+def _one_by_one(jobs: Sequence[Job], inputs: Inputs) -> Iterator[tuple[str, str | None]]:
+    with _session(jobs[0], inputs) as run:
+        for job in jobs:
             try:
                 run(job)
             except Exception as error:  # Whatever went wrong, the other jobs may still succeed.
                 if hosts.count() > 1:  # The other hosts may be waiting for this one in a step.
                     raise
-                yield name, workers.cause_of(error)
+                yield job.name, workers.cause_of(error)
             else:
-                yield name, None
+                yield job.name, None
 
 
 def _finished_arms(jobs: Sequence[Job], failures: Mapping[str, str]) -> list[SeedGroup]:
@@ -155,7 +164,7 @@ def _finished_arms(jobs: Sequence[Job], failures: Mapping[str, str]) -> list[See
 
 
 def _with_choice(
-    done: Sweep, max_drop: float | None, workdir: Path, data_dir: Path | None
+    done: Sweep, first: Job, max_drop: float | None, workdir: Path, inputs: Inputs
 ) -> Sweep:
     """Chooses an arm. A choice that was made from the same runs and `max_drop` stands."""
     record = folders.SWEEP.read(workdir)
@@ -163,7 +172,7 @@ def _with_choice(
         for arm in done.arms:
             if arm.name == record.get("chosen"):
                 return dataclasses.replace(done, chosen=arm, stress=record.get("stress"))
-    stress = score_under_stress(done.arms, data_dir)
+    stress = score_under_stress(done.arms, inputs.prepare(first.settings, first.folder))
     best = choose.choose(choose.candidates(done.arms, stress), max_drop)
     return dataclasses.replace(done, chosen=best.arm, stress=stress)
 

@@ -1,7 +1,8 @@
 """Long-lived worker processes, each on its own share of the machine, that take tasks in turn.
 
-A worker keeps its imports, data and compiled steps from one task to the next. Unlike in
-`concurrent.futures`, one that dies fails only its own task, and is replaced.
+A worker keeps its imports, data and compiled steps from one task to the next. One that dies fails
+only its task, and its successor inherits its cores and devices. A library's pool has no such
+identity for a worker, and pins it only after its imports have sized their threads.
 """
 
 import collections
@@ -11,24 +12,52 @@ import logging
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection, wait
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
-from debias_jax.errors import Stopped
-from debias_jax.sweeps.shares import Share
+from debias_jax.errors import Stopped, UserError
 from debias_jax.training import process
 from debias_jax.training.process import deferred_signals
 
 _log = logging.getLogger(__name__)
 
+Item = TypeVar("Item")
+
+_TPU_BOUNDS = {1: "1,1,1", 2: "1,2,1", 4: "2,2,1"}
+"""The blocks of chips that a process may take from a TPU host."""
+_PROBE = "import jax; print(jax.default_backend(), jax.local_device_count())"
 _SECONDS_BETWEEN_LOOKS = 0.2
 _PLAIN_OUTPUT = {"TTY_COMPATIBLE": "0", "PYTHONUNBUFFERED": "1"}
 """Without a terminal, progress is a logged line now and then, and no bar."""
 
 Session = Callable[[], contextlib.AbstractContextManager[Callable[[Any], object]]]
-"""A worker enters it once, for the function that does a task. It and the tasks are pickled."""
+"""A context that a worker enters once, for the function that does a task. It must pickle."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Share:
+    """One worker's cores, and the variables that show it only its accelerators."""
+
+    cores: Sequence[int]
+    environment: Mapping[str, str]
+
+    @contextlib.contextmanager
+    def inherited(self) -> Iterator[None]:
+        """A block in which a new process has this share before any library sizes its threads."""
+        with contextlib.ExitStack() as stack:
+            for name in self.environment.keys() - os.environ.keys():
+                stack.callback(os.environ.pop, name)
+            stack.callback(os.environ.update, dict(os.environ))
+            os.environ.update(self.environment)
+            if process.CAN_PIN:
+                stack.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+                os.sched_setaffinity(0, self.cores)
+            yield
 
 
 def run_tasks(
@@ -87,7 +116,8 @@ class _Worker:
     """The parent's side of a worker."""
 
     def __init__(self, session: Session, share: Share) -> None:
-        self.share, self.task = share, ""
+        self.share = share
+        self.task = ""
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(theirs,))
@@ -113,7 +143,7 @@ class _Worker:
         return None
 
     def close(self) -> None:
-        """Only after an error, or a second Ctrl-C, can there be work to lose."""
+        """Kills the process, which has work to lose only after an error or a second Ctrl-C."""
         self.process.kill()
         self.process.join()
         self.connection.close()
@@ -131,7 +161,7 @@ def _send(connection: Connection, message: object) -> None:
 
 
 class _Forwarder(logging.Handler):
-    """Only the parent prints, so that lines are never mixed."""
+    """Sends a worker's log to the parent, which alone prints, so that lines are never mixed."""
 
     def __init__(self, connection: Connection) -> None:
         super().__init__()
@@ -147,7 +177,8 @@ def _serve(connection: Connection) -> None:
     process.tune_memory()
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     logger = logging.getLogger("debias_jax")
-    logger.handlers, logger.propagate = [_Forwarder(connection)], False
+    logger.handlers = [_Forwarder(connection)]
+    logger.propagate = False
     logger.setLevel(logging.INFO)
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     try:
@@ -169,8 +200,66 @@ def _attempt(do: Callable[[Any], object], task: object) -> _Ending:
 
 
 def _stop_with_parent() -> None:
-    """Even if the parent is killed, its workers save and exit."""
+    """Sends this worker SIGTERM when its parent dies, so that it saves and exits."""
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
     os.kill(os.getpid(), signal.SIGTERM)
+
+
+def divide_machine(jobs: int) -> list[Share]:
+    """Equal shares, so that a result does not depend on which worker it fell to."""
+    platform, devices = _accelerators()
+    environments: list[dict[str, str]] = [{}] * jobs
+    if platform == "gpu":
+        groups = _divide(devices, jobs, "GPU")
+        environments = [{"CUDA_VISIBLE_DEVICES": ",".join(gpus)} for gpus in groups]
+    elif platform == "tpu":
+        environments = [_tpu_environment(chips) for chips in _divide(devices, jobs, "TPU chip")]
+    return list(map(Share, _divide(process.cores(), jobs, "core"), environments))
+
+
+def _divide(items: Sequence[Item], jobs: int, kind: str) -> list[Sequence[Item]]:
+    size = len(items) // jobs
+    if not size:
+        raise UserError(
+            f"--jobs={jobs} needs a {kind} for each job, and there are only {len(items)} to use. "
+            f"Give --jobs={len(items)} or fewer."
+        )
+    return [items[job * size : (job + 1) * size] for job in range(jobs)]
+
+
+def _tpu_environment(chips: Sequence[str]) -> dict[str, str]:
+    size = max(size for size in _TPU_BOUNDS if size <= len(chips))
+    return {
+        "TPU_VISIBLE_CHIPS": ",".join(chips[:size]),
+        "TPU_CHIPS_PER_PROCESS_BOUNDS": _TPU_BOUNDS[size],
+        "TPU_PROCESS_BOUNDS": "1,1,1",
+        "ALLOW_MULTIPLE_LIBTPU_LOAD": "1",
+    }
+
+
+def _accelerators() -> tuple[str, list[str]]:
+    """JAX's platform, and its devices by the names that the platform's variables take."""
+    platform, count = _ask_jax()
+    if platform == "tpu":
+        count = len([*Path("/dev").glob("accel[0-9]*")] or [*Path("/dev/vfio").glob("[0-9]*")])
+    if platform == "gpu" and (visible := os.environ.get("CUDA_VISIBLE_DEVICES")):
+        return platform, visible.split(",")[:count]
+    return platform, [str(number) for number in range(count)]
+
+
+def _ask_jax() -> tuple[str, int]:
+    """The platform and its device count, from a new process: JAX holds devices until it exits."""
+    if not process.may_have_accelerator():
+        return "cpu", 1
+    # With more than one chip in view, a pod's host would wait for the other hosts.
+    environment = os.environ | _tpu_environment(["0"])
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", _PROBE], env=environment, capture_output=True, text=True
+    )
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2]
+        raise UserError(f"JAX could not start its devices ({cause}). Check that they are free.")
+    platform, count = done.stdout.split()[-2:]
+    return platform, int(count)

@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 from debias_jax.config import load_settings
-from debias_jax.runs.resolve import resolve
+from debias_jax.runs.prepare import Inputs
 from debias_jax.runs.run_folder import RunFolder
-from debias_jax.runs.splits import read_corpus
 from debias_jax.sweeps import held_out_stress
 from debias_jax.sweeps.compare import SeedGroup
 
@@ -15,8 +14,9 @@ from debias_jax.sweeps.compare import SeedGroup
 @pytest.mark.parametrize("bias", ["tfidf_filtered", "position"])
 def test_the_stress_set_is_of_held_out_questions_that_keep_their_answers(bias):
     settings = load_settings("squad_adv:demo", {"train.holdout": 40, "bias": bias})
-    held = read_corpus(settings, resolve(settings), None).splits["holdout"].examples
-    questions = held_out_stress.stress_questions(settings, None)
+    prepared = Inputs().prepare(settings)
+    held = prepared.corpus.splits["holdout"].examples
+    questions = held_out_stress.stress_questions(prepared)
     assert len({question.id for question in questions}) == len(questions) > 30
     for edited in questions:
         (original,) = {
@@ -32,7 +32,7 @@ def test_the_stress_set_is_of_held_out_questions_that_keep_their_answers(bias):
 )
 def test_a_bias_that_no_added_sentence_bears_on_has_no_stress_set(config, keys):
     settings = load_settings(config, keys | {"train.holdout": 40})
-    assert held_out_stress.score_under_stress([SeedGroup("none", settings, {})], None) is None
+    assert held_out_stress.score_under_stress([], Inputs().prepare(settings)) is None
 
 
 def test_a_finished_reader_is_scored_once_and_is_otherwise_left_alone(tmp_path, monkeypatch):
@@ -41,11 +41,13 @@ def test_a_finished_reader_is_scored_once_and_is_otherwise_left_alone(tmp_path, 
     record = run.record()
     record["config"]["train"]["holdout"] = 20
     (run.path / "run.json").write_text(json.dumps(record))
-    arms, before = [SeedGroup.of("stored", [run])], set(run.path.rglob("*.*"))
+    arms = [SeedGroup.of("stored", [run])]
+    prepared = Inputs().prepare(run.settings(), run)
+    before = set(run.path.rglob("*.*"))
 
-    name = held_out_stress.score_under_stress(arms, None)
+    name = held_out_stress.score_under_stress(arms, prepared)
     assert set(run.path.rglob("*.*")) - before == {run.path / f"outcomes/{name}.parquet"}
-    questions = held_out_stress.stress_questions(run.settings(), None)
+    questions = held_out_stress.stress_questions(prepared)
     assert run.outcomes(name)["text"] == [question.question for question in questions]
     monkeypatch.delattr(held_out_stress, "TrainedModel")
-    assert held_out_stress.score_under_stress(arms, None) == name
+    assert held_out_stress.score_under_stress(arms, prepared) == name
