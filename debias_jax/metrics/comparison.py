@@ -117,9 +117,15 @@ class Comparison:
     @property
     def losses(self) -> list[str]:
         """The figures for which the new model is worse. docs/compare.md states the rule."""
+        gain = max((abs(self.changes[name].difference) for name in self.gains), default=0)
         names = [self.main, MEAN]
-        if not self.gains:
-            names += ["auc"] if self._rose(self.main) else ["accuracy", BALANCED, "auc"]
+        if BALANCED in self.changes and -self.changes[BALANCED].difference > gain:
+            names.append(BALANCED)
+        if not gain and not self._rose(self.main):
+            names.append("accuracy")
+        # Rounding alone can reorder nearly tied rows when a bias is shifted.
+        if not gain and not self.is_threshold_move:
+            names.append("auc")
         lost = [n for n in dict.fromkeys(names) if n in self.changes and self.changes[n].fell]
         return lost + [
             name
