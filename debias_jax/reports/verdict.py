@@ -117,7 +117,8 @@ def of_comparison(
         metric: What a model without classes is scored by.
     """
     outcome = _outcome(comparison, comparison.gains)
-    is_worse = bool(comparison.losses) or outcome is Outcome.CONSTANT
+    became_constant = outcome is Outcome.CONSTANT and not comparison.before.is_constant
+    is_worse = bool(comparison.losses) or became_constant
     headline = _OF_TWO_MODELS[outcome]
     if is_worse and outcome is Outcome.THRESHOLD_MOVED:
         headline = (

@@ -4,18 +4,25 @@ import csv
 import json
 import random
 import re
+import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 from scipy.special import expit
 
+import debias_jax
 from debias_jax.auditing.compare import compare
 from debias_jax.data.examples import TextExample
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.seen_rows import SeenRows
 from debias_jax.errors import UserError
 from debias_jax.runs.opened import FunctionModel
+from debias_jax.tables.writing import write_records
 
 COLUMNS = Columns(("text",), "label")
+WEIGHTS = "/model.safetensors"
 WORDS = "the a desk lamp rug chair blue green old new came late very quite".split()
 
 
@@ -34,15 +41,13 @@ def rows():
 
 @pytest.fixture
 def run(rows, tmp_path):
-    with (tmp_path / "rows.csv").open("w", newline="") as stream:
-        writer = csv.DictWriter(stream, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
+    write_records(tmp_path / "rows.csv", rows)
 
     def compared(old, new, columns=COLUMNS, **options):
-        return compare(old, new, str(tmp_path / "rows.csv"), columns, tmp_path / "out", **options)
+        source = str(tmp_path / "rows.csv")
+        return compare(old, new, source, columns, tmp_path / "out", **options).record
 
-    return lambda *models, **options: compared(*models, **options).record
+    return compared
 
 
 @pytest.fixture(autouse=True)
@@ -125,3 +130,32 @@ def test_readers_are_compared_by_f1(write_squad, tmp_path):
     record, _ = compare(right, wrong, str(source), Columns(), tmp_path / "out")
     assert record["losses"] == ["score"]
     assert "F1 went from 100.0 to 0.0" in record["verdict"]["points"]["What changed"]
+
+
+def test_the_manuals_gate_passes_the_same_model_and_stops_a_worse_one(cli, tmp_path, monkeypatch):
+    tests = Path(__file__).parents[1]
+    shutil.unpack_archive(
+        tests / "stored/format_2_project.tar.xz", tmp_path / "stored", filter="data"
+    )
+    monkeypatch.chdir(tmp_path)
+    rows = list(csv.DictReader(Path("stored/test.csv").read_text("utf-8").splitlines()))
+    stored = debias_jax.load("stored/export")
+    margins = np.diff(np.log(stored.probabilities([row["review"] for row in rows])))[:, 0]
+    middle = np.median(margins)
+    moods = np.array(stored.labels)[(margins > middle).astype(int)].tolist()
+    write_records(Path("held_out.csv"), [r | {"mood": m} for r, m in zip(rows, moods, strict=True)])
+
+    def save(name, sign):
+        """The stored model with its threshold amid the rows: right on all, or wrong on all."""
+        weights = load_file(shutil.copytree("stored/export", name, dirs_exist_ok=True) + WEIGHTS)
+        weights["classifier.bias"] = weights["classifier.bias"] - np.float32([0, middle])
+        head = {key: sign * array for key, array in weights.items() if "classifier" in key}
+        save_file(weights | head, name + WEIGHTS, {"format": "pt"})
+
+    manual = (tests.parent / "docs/compare.md").read_text("utf-8")
+    command = re.search(r"```sh\ndebias-jax (.*?)```", manual, re.S)[1].replace("\\\n", "").split()
+    save("production", 1)
+    for sign, status, words in ((1, 0, "neither better nor worse"), (-1, 1, "it is worse")):
+        save("candidate", sign)
+        found, output, _ = cli(*command)
+        assert (found, words in output) == (status, True)

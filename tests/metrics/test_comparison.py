@@ -110,10 +110,16 @@ def test_one_of_several_labels_that_collapses_is_a_loss():
 def test_a_small_gain_in_the_groups_does_not_excuse_a_large_loss_outside_them():
     gold, logits, noise = sample(rows=4000)
     inside = np.arange(4000)[:, None] < 1000
-    old, new = np.where(inside, logits + noise, 3 * np.eye(2)[gold]), np.where(inside, logits, noise)
+    old, new = (
+        np.where(inside, logits + noise, 3 * np.eye(2)[gold]),
+        np.where(inside, logits, noise),
+    )
     groups = Groups(("x",), inside)
     comparison = Comparison.of([(scored(gold, old, groups), scored(gold, new, groups))])
-    assert (comparison.gains, comparison.losses) == (["worst_group_accuracy"], ["balanced_accuracy"])
+    assert (comparison.gains, comparison.losses) == (
+        ["worst_group_accuracy"],
+        ["balanced_accuracy"],
+    )
 
 
 def test_three_broken_rows_are_within_noise():
