@@ -140,7 +140,8 @@ def test_the_manuals_gate_passes_the_same_model_and_stops_a_worse_one(cli, tmp_p
     monkeypatch.chdir(tmp_path)
     rows = list(csv.DictReader(Path("stored/test.csv").read_text("utf-8").splitlines()))
     stored = debias_jax.load("stored/export")
-    margins = np.diff(np.log(stored.probabilities([row["review"] for row in rows])))[:, 0]
+    found = stored.probabilities([row["review"] for row in rows])
+    margins = np.log([row["positive"] / row["negative"] for row in found])
     middle = np.median(margins)
     moods = np.array(stored.labels)[(margins > middle).astype(int)].tolist()
     write_records(Path("held_out.csv"), [r | {"mood": m} for r, m in zip(rows, moods, strict=True)])
@@ -157,5 +158,5 @@ def test_the_manuals_gate_passes_the_same_model_and_stops_a_worse_one(cli, tmp_p
     save("production", 1)
     for sign, status, words in ((1, 0, "neither better nor worse"), (-1, 1, "it is worse")):
         save("candidate", sign)
-        found, output, _ = cli(*command)
-        assert (found, words in output) == (status, True)
+        code, output, _ = cli(*command)
+        assert (code, words in output) == (status, True)
