@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 READER_HEAD = Head("QuestionAnswering", 2)
 _UNUSED = re.compile(
     r"(cls|lm_head|decoder|vocab_(transform|layer_norm|projector)|(lm|mask)_predictions)\..*"
-    r"|\w+\.pooler\.dense\.\w+|loss_(fct|fn)\.\w+"
+    r"|(\w+\.)?pooler\.dense\.\w+|loss_(fct|fn)\.\w+"
     r"|.*\.(position_ids|token_type_ids|inv_freq|position_embeddings\._?weight|_weight)"
 )
 """What checkpoints commonly hold and no head here reads: heads from pretraining, and buffers."""

@@ -11,6 +11,7 @@ from debias_jax.errors import UserError
 Tensors = dict[str, np.ndarray]
 
 _REMEDY = "Merge it with merge_and_unload in peft, and save the result with save_pretrained."
+_WRAPPERS = re.compile(r"^base_model\.model\.|\.(base_layer|modules_to_save)(?=\.)")
 _PLAIN_STARTS = True, False, "gaussian", "eva", "orthogonal"
 """The initialisations that leave the base weights alone. Others, such as PiSSA, rewrite them."""
 _VARIANT = re.compile(
@@ -40,8 +41,9 @@ def merge(weights: Tensors, adapter: Tensors, config: Mapping[str, Any], source:
     `fan_in_fan_out` is not read: `peft` overrides it for linear layers, and encoders have no other.
     """
     tensors = {
-        name.removeprefix("base_model.model.").replace(".base_layer.", "."): tensor
+        _WRAPPERS.sub("", name): tensor
         for name, tensor in adapter.items()
+        if ".original_module." not in name
     }
     updates = {name: tensor for name, tensor in tensors.items() if ".lora_" in name}
     merged = dict(weights)

@@ -16,11 +16,11 @@ PROCESSORS = {
 TEXTS = st.text("ab c", max_size=40)
 
 
-def tokenizer_of(processor="bert"):
+def tokenizer_of(processor="bert", side="right"):
     tokenizer = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(PIECES)}))
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.post_processor = PROCESSORS[processor]
-    tokenizer.enable_truncation(8)
+    tokenizer.enable_truncation(8, direction=side)
     return tokenizer
 
 
@@ -28,16 +28,18 @@ def encode(tokenizer, rows):
     return truncation.encode(tokenizer, truncation.without_limit(tokenizer), rows)
 
 
+@pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("processor", PROCESSORS)
 @given(row=st.tuples(TEXTS) | st.tuples(TEXTS, TEXTS))
 @example(row=("a " * 30, "b " * 20))
 @example(row=("a " * 20, "b " * 30))
 @example(row=("a " * 400, "b " * 200))
 @example(row=("a" + " " * 2_000 + "b", "b"))
+@example(row=("b " * 400 + "a b aa",))
 @example(row=("a " * 6,))
 @example(row=("a " * 7,))
-def test_the_tokens_are_the_tokenizers_own(processor, row):
-    tokenizer = tokenizer_of(processor)
+def test_the_tokens_are_the_tokenizers_own(processor, side, row):
+    tokenizer = tokenizer_of(processor, side)
     (ours,), theirs = encode(tokenizer, [row]), tokenizer.encode(*row)
     assert (ours.ids, ours.type_ids) == (theirs.ids, theirs.type_ids)
     assert bool(ours.overflowing) == bool(theirs.overflowing)

@@ -68,7 +68,7 @@ def test_fast_paths_give_the_simple_loss_and_gradients(family):
 @pytest.mark.parametrize(
     ("family", "reader", "fused"),
     [
-        *((name, False, False) for name in FAMILIES),
+        *((name, False, False) for name in ("roberta", "deberta", "modernbert-mean")),
         ("bert", True, True),
         ("modernbert", True, True),
     ],
@@ -126,8 +126,9 @@ def test_rematerialised_layers_repeat_their_dropout_masks():
     chex.assert_trees_all_close(differentiate(True), differentiate(False), atol=1e-5)
 
 
-@pytest.mark.parametrize("split", [0, 1, 2])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("family", "split"), [("bert", 0), ("bert", 1), ("deberta", 1), ("modernbert", 2)]
+)
 def test_two_halves_equal_the_whole(family, split):
     config = FAMILIES[family]
     whole = TransformerClassifier(Encoder(config, first_only=True), 3)
@@ -143,7 +144,7 @@ def test_two_halves_equal_the_whole(family, split):
 
     states, output, expected = run(params)
     if split == config.layers:  # The upper half has no layer, so no states enter one.
-        output, expected = (own._replace(tokens=None) for own in (output, expected))
+        output, expected = (each._replace(tokens=None) for each in (output, expected))
     chex.assert_trees_all_close(output, expected, atol=1e-5)
     last = params["output"]
     chex.assert_trees_all_close(

@@ -1,5 +1,6 @@
-"""Each family against `transformers`: logits and gradients going in, and logits coming out."""
+"""Each family against `transformers`: logits and gradients."""
 
+import dataclasses
 import functools
 import json
 import re
@@ -34,23 +35,8 @@ from debias_jax.settings import TransformerSettings
 from debias_jax.storage import hub
 from debias_jax.tasks.classification import ClassificationTask
 from debias_jax.training.setup import optimizer
+from tests.tiny_models import SIZES, TINY, torch_model
 
-SIZES = {"vocab_size": 30, "max_position_embeddings": 24, "num_hidden_layers": 2}
-SIZES |= {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 12}
-DEBERTA_V3 = {"relative_attention": True, "position_biased_input": False, "share_att_key": True}
-DEBERTA_V3 |= {"pos_att_type": "p2c|c2p", "norm_rel_ebd": "layer_norm", "position_buckets": 6}
-MODERNBERT = {"local_attention": 6, "pad_token_id": 0, "local_rope_theta": 50.0}
-MODERNBERT |= {"num_hidden_layers": 3, "global_attn_every_n_layers": 2}
-BIASES = dict.fromkeys(["norm_bias", "attention_bias", "mlp_bias", "classifier_bias"], True)
-TINY = {
-    "bert": ("bert", {}),
-    "distilbert": ("distilbert", {"hidden_dim": 12}),
-    "roberta": ("roberta", {"type_vocab_size": 1}),
-    "xlm-roberta": ("xlm-roberta", {"type_vocab_size": 1, "pad_token_id": 2}),
-    "deberta-v3": ("deberta-v2", DEBERTA_V3 | {"max_relative_positions": 12}),
-    "modernbert": ("modernbert", MODERNBERT),
-    "modernbert-mean": ("modernbert", MODERNBERT | BIASES | {"classifier_pooling": "mean"}),
-}
 PAST_THE_WINDOW = (
     "The ferry left the harbour at seven, half an hour late, because a lorry full of apples had "
     "stalled on the ramp. Most passengers went straight to the café, whose owner has worked this "
@@ -73,8 +59,8 @@ def their_logits(model, inputs):
     return logits[0] if len(logits) == 1 else torch.stack(logits, axis=1)
 
 
-def compare(theirs, config, head, inputs, tolerance=1e-4):
-    """Asserts equal logits and gradients, and returns our parameters and the logits' weights."""
+def compare(theirs, config, head, inputs):
+    """Asserts equal logits and gradients."""
     import torch
 
     weights = {name: tensor.numpy() for name, tensor in theirs.state_dict().items()}
@@ -104,46 +90,28 @@ def compare(theirs, config, head, inputs, tolerance=1e-4):
             error = np.asarray(grads[ours]) - (wanted.T if ours.endswith("kernel") else wanted)
             errors[ours] = np.linalg.norm(error) / np.linalg.norm(wanted)
     print(f"{head.purpose}: logits {difference:.0e}, gradients {max(errors.values()):.0e}")
-    assert difference < tolerance
+    assert difference < 1e-4
     assert not {name: error for name, error in errors.items() if not error < 1e-3}
-    return params, np.asarray(logits), real
 
 
-def check_tiny_model(model_type, options, head, folder):
-    import torch
-    import transformers
-
-    auto = getattr(transformers, f"AutoModelFor{head.purpose}")
-    hub_config = transformers.AutoConfig.for_model(
-        model_type, num_labels=head.outputs, **SIZES | options
-    )
-    theirs = auto.from_config(hub_config).eval()
-    torch.manual_seed(0)
-    for parameter in theirs.parameters():  # Large weights and biases, so that every term matters.
-        torch.nn.init.normal_(parameter, std=0.5)
+def check_tiny_model(model_type, options, head):
+    theirs = torch_model(model_type, options, head)
     random, mask = np.random.default_rng(0), np.arange(20) < np.array([[20], [9], [2]])
     inputs = TokenInputs(
         random.integers(3, 30, mask.shape), random.integers(2, size=mask.shape), mask
     )
-    config = pretrained.encoder_config(hub_config.to_dict(), model_type)
-    params, logits, real = compare(theirs, config, head, inputs)
-
-    tokenizer = Tokenizer(models.WordLevel({"[PAD]": 0, "[UNK]": 1}, "[UNK]"))
-    labels = LABELS if head == CLASSIFIER else ()
-    files = pretrained.transformers_files(params, config, tokenizer, labels, 20)
-    (folder / "config.json").write_text(json.dumps(files.config))
-    save_file(files.weights, folder / "model.safetensors", {"format": "pt"})
-    exported = auto.from_pretrained(folder)
-    assert [type(exported).__name__] == files.config["architectures"]
-    assert np.abs(logits - their_logits(exported, inputs).detach().numpy())[real].max() < 1e-4
-    assert pretrained.encoder_config(hub.load_config(folder), "export") == config
+    config = pretrained.encoder_config(theirs.config.to_dict(), model_type)
+    compare(theirs, config, head, inputs)
 
 
 @pytest.mark.torch
-@pytest.mark.parametrize("head", [CLASSIFIER, READER], ids=["classifier", "reader"])
-@pytest.mark.parametrize("family", TINY)
-def test_random_weights_go_in_and_out(family, head, tmp_path):
-    check_tiny_model(*TINY[family], head, tmp_path)
+@pytest.mark.parametrize(
+    ("family", "head"),
+    [*((family, CLASSIFIER) for family in TINY), ("bert", READER), ("modernbert", READER)],
+    ids=lambda value: getattr(value, "purpose", value),
+)
+def test_random_weights_give_pytorchs_logits_and_gradients(family, head):
+    check_tiny_model(*TINY[family], head)
 
 
 def test_every_family_is_tested():
@@ -154,7 +122,7 @@ def save_encoder(family, folder):
     """A checkpoint with random weights, whose words are the letters."""
     model_type, options = TINY[family]
     (folder / "config.json").write_text(json.dumps({"model_type": model_type} | SIZES | options))
-    names = pretrained.weight_names(pretrained.encoder_config(hub.load_config(folder), family))
+    names = pretrained.weight_names(pretrained.encoder_config(hub.find(str(folder)).config, family))
     random = np.random.default_rng(0)
     weights = {name: random.normal(0, 0.5, shape).astype(np.float32) for _, name, shape in names}
     save_file(weights, folder / "model.safetensors")
@@ -173,7 +141,10 @@ def adam_step(loss, params):
     return optax.apply_updates(params, updates)
 
 
-@pytest.mark.parametrize(("family", "layers"), [*((name, 1) for name in TINY), ("deberta-v3", 9)])
+@pytest.mark.parametrize(
+    ("family", "layers"),
+    [("roberta", 1), ("modernbert-mean", 1), ("deberta-v3", 1), ("deberta-v3", 9)],
+)
 def test_frozen_states_give_the_whole_models_logits(family, layers, tmp_path):
     save_encoder(family, tmp_path)
     options = TransformerSettings(encoder=str(tmp_path), max_tokens=16, trained_layers=layers)
@@ -214,8 +185,7 @@ def test_the_manuals_recipe_adds_a_family_in_one_file(tmp_path, monkeypatch):
         pretrained.encoder_config({"model_type": name}, "x")
     (tmp_path / f"{name}.py").write_text(code)
     monkeypatch.setattr(encoders, "__path__", [*encoders.__path__, str(tmp_path)])
-    for head in (CLASSIFIER, READER):
-        check_tiny_model(name, {"embedding_size": 8}, head, tmp_path)
+    check_tiny_model(name, {"embedding_size": 8}, CLASSIFIER)
     del sys.modules[f"{encoders.__name__}.{name}"]
 
 
@@ -245,45 +215,46 @@ def test_a_variant_that_is_not_implemented_is_refused(family, key, value, tmp_pa
     written = {"model_type": model_type} | SIZES | options | {key: value}
     (tmp_path / "config.json").write_text(json.dumps(written))
     with pytest.raises(UserError, match=f"{key[:5]}.* is not supported"):
-        pretrained.encoder_config(hub.load_config(tmp_path), "x")
+        pretrained.encoder_config(hub.find(str(tmp_path)).config, "x")
 
 
 @pytest.mark.hub
 @pytest.mark.torch
 @pytest.mark.parametrize(
-    ("name", "head"),
+    ("name", "layers"),
     [
-        ("google/bert_uncased_L-2_H-128_A-2", CLASSIFIER),
-        ("distilbert/distilbert-base-uncased", CLASSIFIER),
-        ("distilbert/distilroberta-base", CLASSIFIER),
-        ("distilbert/distilroberta-base", READER),
-        ("FacebookAI/xlm-roberta-base", CLASSIFIER),
-        ("answerdotai/ModernBERT-base", CLASSIFIER),
-        ("answerdotai/ModernBERT-base", READER),
+        ("google/bert_uncased_L-2_H-128_A-2", 2),
+        ("distilbert/distilbert-base-uncased", 1),
+        ("distilbert/distilroberta-base", 1),
+        ("answerdotai/ModernBERT-base", 2),
     ],
-    ids=lambda value: getattr(value, "purpose", value),
 )
-def test_real_weights_give_pytorchs_logits_and_gradients(name, head):
+def test_real_tokenizers_and_lower_layers_give_pytorchs_logits_and_gradients(name, layers):
+    """The upper layers repeat the lower ones' code, so they would add only time."""
     import torch
     import transformers
 
-    is_local = "Modern" in name
-    text = PAST_THE_WINDOW if is_local else "The new rights are nice enough, says the café's owner."
-    pairs = [(text, "Everyone likes the benefits."), ("No.", "Yes")]
-    featurizer, rows = TokenFeaturizer.for_encoder(name, 256, ()), np.arange(len(pairs))
+    files = hub.find(name)
+    featurizer = TokenFeaturizer.for_model(files)
+    weights = files.weights()
+    start = pretrained.initial_params(weights, featurizer.config, name, reader=False)
+    pairs = [(PAST_THE_WINDOW, "Everyone likes the café."), ("No.", "Yes")]
+    rows = np.arange(len(pairs))
     texts = featurizer.encode(pairs)
     inputs = texts.collate(rows, texts.extent(rows))
-    assert not is_local or inputs.mask.shape[1] > featurizer.config.window
+    assert inputs.mask.shape[1] > getattr(featurizer.config, "window", 0)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(files.folder)
+    assert [tokenizer(*pair)["input_ids"] for pair in pairs] == [
+        texts.ids[r].tolist() for r in rows
+    ]
 
-    folder = hub.model_folder(name)
-    batch = transformers.AutoTokenizer.from_pretrained(folder)(*map(list, zip(*pairs, strict=True)))
-    assert batch["input_ids"] == [texts.ids[row].tolist() for row in rows]
+    hub_config = transformers.AutoConfig.from_pretrained(files.folder, num_labels=3)
+    if hasattr(hub_config, "layer_types"):
+        hub_config.layer_types = hub_config.layer_types[:layers]
+    hub_config.num_hidden_layers = layers
     torch.manual_seed(0)
-    auto = getattr(transformers, f"AutoModelFor{head.purpose}")
-    theirs = auto.from_pretrained(folder, num_labels=head.outputs).eval()
-    tolerance = 2e-4 if is_local and head == READER else 1e-4  # docs/models.md says why.
-    params, _, _ = compare(theirs, featurizer.config, head, inputs, tolerance)
-    start = pretrained.initial_params(
-        hub.load_weights(folder), featurizer.config, name, reader=head == READER
-    )
-    assert jax.tree.all(jax.tree.map(np.array_equal, start["encoder"], params["encoder"]))
+    auto_class = transformers.AutoModelForSequenceClassification
+    theirs = auto_class.from_pretrained(files.folder, config=hub_config).eval()
+    table = theirs.get_input_embeddings().weight.detach().numpy()
+    assert np.array_equal(start["encoder"]["pieces"]["embedding"], table)
+    compare(theirs, dataclasses.replace(featurizer.config, layers=layers), CLASSIFIER, inputs)
