@@ -18,8 +18,8 @@ from debias_jax.models.pretrained import encoder_config
 from debias_jax.models.transformer import TokenInputs
 from debias_jax.parts.encoded import Shape
 from debias_jax.ragged import Ragged
-from debias_jax.storage import cache, hub
-from debias_jax.storage.files import DataFile, write_json, write_text
+from debias_jax.storage import cache, hub, migrations
+from debias_jax.storage.files import write_json, write_text
 from debias_jax.text import valid_unicode
 
 _log = logging.getLogger(__name__)
@@ -97,12 +97,8 @@ class TokenFeaturizer:
     @classmethod
     def load(cls, folder: Path) -> "TokenFeaturizer":
         tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8"))
-        fields = DataFile(folder / "encoder.json").read_json()
-        if "markers" in fields:
-            markers = Markers(*map(tuple, fields.pop("markers")))
-        else:  # The first release used BERT's, whatever the tokenizer.
-            first, separator = tokenizer.encode("").ids
-            markers = Markers((first,), (separator,), (separator,))
+        fields = migrations.read_asset(folder / "encoder.json")
+        markers = Markers(*map(tuple, fields.pop("markers")))
         config = find_family(fields["family"]).config_class(**fields)
         tokenizer.encode_special_tokens = config.split_special_tokens
         return cls(tokenizer, config, markers)
