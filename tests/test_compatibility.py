@@ -11,17 +11,16 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from debias_jax.cli.arguments import build_parser
-from debias_jax.commands.train import train
-from flax.traverse_util import flatten_dict
 
-import debias_jax
-from debias_jax import config, losses, parts, presets
+from debias_jax.cli.main import program
 from debias_jax.config import load_settings
+from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.resolve import resolve
 from debias_jax.runs.resume import locate
+from debias_jax.runs.run import Run
 from debias_jax.runs.run_folder import RunFolder
-from debias_jax.runs.train import prepare
-from debias_jax.settings import Settings
+from debias_jax.runs.train import train
+from debias_jax.training.devices import Devices
 
 STORED = Path(__file__).parent / "stored"
 LAYOUTS = json.loads((STORED / "layouts_1.json").read_text())
@@ -39,10 +38,12 @@ def surface():
         for place, parameter in enumerate(parameters.values()):
             keyword = parameter.kind is parameter.KEYWORD_ONLY
             lines.add(f"{name}({'*' if keyword else place}, {parameter.name})")
-    for command, parser in build_parser()._subparsers._group_actions[0].choices.items():
-        lines |= {
-            f"{command} {flag}" for flag in parser._option_string_actions if "-h" not in flag[:2]
-        }
+    for command in filter(str.isidentifier, program()):
+        arguments = program()[command].assemble_argument_collection(
+            default_parameter=program().default_parameter
+        )
+        flags = (name for argument in arguments if argument.parse for name in argument.names)
+        lines |= {f"{command} {flag}" for flag in flags if flag.startswith("--")}
     lines |= {f"--config={name}" for name in config._packaged()}
     return lines | {f"--config.{key}" for key in config.schema_keys()}
 
@@ -56,8 +57,11 @@ def test_the_public_surface_is_the_listed_one():
 def layout(config, variant, tmp_path):
     """A line for each array of a demo's checkpoint, and for each file of its assets."""
     keys = {"method": "learned_mixin_h"} | ({"variant": variant} if variant else {})
-    folder = RunFolder(tmp_path)
-    state = prepare(load_settings(f"{config}:demo", keys), folder, None).trainer.abstract_state
+    settings, folder = load_settings(f"{config}:demo", keys), RunFolder(tmp_path)
+    prepared = Inputs().prepare(settings)
+    run = Run.of(settings, resolve(settings).method, prepared, folder, Devices())
+    prepared.model.save(folder.assets)
+    state = run.trainer.abstract_state
     lines = [f"{name} {leaf.shape}" for name, leaf in flatten_dict(state.params, sep="/").items()]
     lines.append(f"optimizers {len(jax.tree.leaves(state.optimizers))}")
     return sorted([*lines, *(f"assets/{path.name}" for path in folder.assets.iterdir())])
@@ -85,9 +89,9 @@ def test_a_run_and_an_export_of_format_1_predict_as_they_did(run):
 def test_a_run_of_format_1_resumes_from_its_older_checkpoint(run, caplog):
     caplog.set_level("INFO", "debias_jax")
     before = json.loads((run / "metrics.json").read_text())
-    settings = Settings.model_validate(json.loads((run / "run.json").read_text())["config"])
+    settings = RunFolder(run).settings()
     older = interrupt(run)
-    train(settings, run, None)
+    train(settings, run, Inputs())
     assert f"Resuming after step {older}\n" in caplog.text
     after = json.loads((run / "metrics.json").read_text())
     assert after["dev"]["accuracy"] == pytest.approx(before["dev"]["accuracy"], abs=0.5)
@@ -141,26 +145,15 @@ def test_a_run_of_format_1_resumes_without_the_gate_that_its_preset_has_since_ga
     resume(cli, ["--config=later.py:demo", *expected["command"][1:]])
 
 
-@pytest.mark.parametrize(
-    ("config", "suffix", "code", "place"),
-    [
-        ("vqa_cp:small", "", "29ca5ffe", ""),
-        ("vqa_cp:small", "", "29ca5ffe", "baseline"),
-        ("vqa_cp:small", "-sweep", "29ca5ffe", "none/seed-0"),
-        ("mnli_synthetic:small", "-sweep", "08a5829c", "dependent/none/seed-0"),
-    ],
-)
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_default_folder_of_format_1_is_found_again(
-    config, suffix, code, place, version, tmp_path, monkeypatch
-):
-    monkeypatch.chdir(tmp_path)
-    folder = Path("runs", f"{config.removesuffix(':small')}{suffix}-{code}")
-    (folder / place).mkdir(parents=True)
-    (folder / place / "run.json").write_text(json.dumps({"format_version": version, "config": {}}))
-    found, overrides = locate(config, {}, None, suffix)
-    assert (found == folder) == (version == 1)
-    assert (load_settings(config, overrides).short_hash() == code) == (version == 1)
+@pytest.mark.parametrize("place", ["", "baseline", "learned_mixin_h/seed-0"])
+@pytest.mark.parametrize("name", ["vqa"])
+def test_a_default_folder_is_found_whatever_its_hash(expected, place):
+    config, *flags = (flag.removeprefix("--config")[1:] for flag in expected["command"])
+    overrides, suffix = dict(flag.split("=") for flag in flags), "-sweep" * ("seed" in place)
+    folder = Path(f"runs/vqa_cp{suffix}-01234567")
+    shutil.copytree("run", folder / place)
+    assert locate(config, overrides | {"train.accumulation": 2}, None, suffix)[0] == folder
+    assert locate(config, overrides | {"train.batch_size": 3}, None, suffix)[0] != folder
 
 
 @pytest.mark.parametrize("name", ["fit"])
@@ -176,8 +169,7 @@ def test_a_fit_of_format_1_that_had_only_its_baseline_goes_on_more_than_once(cli
     Path("run").rename("whole")
     shutil.copytree("whole/baseline", "run/baseline")
     assert [cli(*expected["command"], "--workdir=run")[0] for _ in range(2)] == [0, 0]
-    began = RunFolder(Path("whole")).settings().with_keys({"runtime.pack": False})
-    assert RunFolder(Path("run")).settings() == began
+    assert RunFolder(Path("run")).settings() == RunFolder(Path("whole")).settings()
 
 
 def test_a_fit_of_format_2_keeps_its_frozen_layers_its_best_step_and_its_rule(tmp_path):
@@ -187,7 +179,51 @@ def test_a_fit_of_format_2_keeps_its_frozen_layers_its_best_step_and_its_rule(tm
     assert found == [pytest.approx(row, abs=1e-5) for row in expected.values()]
 
 
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """What format 2 wrote in a project's folder, which has since moved here."""
+    shutil.unpack_archive(STORED / "format_2_project.tar.xz", tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return json.loads(Path("expected.json").read_text())
+
+
+def assert_predicts(folder, project, like=None):
+    found = debias_jax.load(folder).probabilities(project["texts"])
+    assert found == [pytest.approx(p, abs=1e-4) for p in project["probabilities"][like or folder]]
+
+
+def test_the_folders_of_format_2_predict_as_they_did(project):
+    for folder in project["probabilities"]:
+        assert_predicts(folder, project)
+
+
+@pytest.mark.parametrize(("name", "like"), [("unfinished", "fit"), ("packed", "packed")])
+def test_an_unfinished_fit_of_format_2_resumes_to_the_same_model(cli, project, name, like):
+    if name == "packed":
+        interrupt(Path(name))
+    status, _, error = cli(*project["commands"][name])
+    assert status == 0, error
+    assert "Resuming after step 2" in error
+    assert_predicts(name, project, like)
+
+
+@pytest.mark.parametrize("name", ["fit", "tuned", "sweep"])
+def test_a_finished_folder_of_format_2_is_shown_again_and_trains_nothing(cli, project, name):
+    status, _, error = cli(*project["commands"][name])
+    assert status == 0, error
+    assert "Training for" not in error
+    assert Path(name, "report.html").exists()
+
+
+def test_a_run_of_format_2_is_scored_again_and_its_training_rows_are_not(cli, project):
+    scores = json.loads(cli("eval", "--workdir=fit")[1])
+    for split, figures in json.loads(Path("fit/metrics.json").read_text()).items():
+        assert scores[split]["auc"] == pytest.approx(figures["auc"])
+    for model in ("--workdir=fit", "--model=export"):
+        assert "has seen all of its rows" in cli("eval", model, "--input=train.csv")[2]
+
+
 def test_a_later_format_is_refused(run):
-    (run / "run.json").write_text('{"format_version": 3}')
+    (run / "run.json").write_text('{"format_version": 4}')
     with pytest.raises(debias_jax.UserError, match="Upgrade debias_jax"):
         debias_jax.load(run)

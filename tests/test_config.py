@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from debias_jax.config import load_settings, schema_keys
 from debias_jax.errors import UserError
 from debias_jax.runs.resolve import resolve
+from debias_jax.runs.resume import locate
 
 ROOT = Path(__file__).parents[1]
 
@@ -69,13 +70,13 @@ def test_a_flag_can_add_a_data_set():
     assert settings.is_in_domain("mine")
 
 
-def test_the_hash_follows_what_is_learned():
-    def short_hash(**overrides):
-        return load_settings("quickstart", overrides).short_hash()
+def test_the_default_folder_follows_what_is_learned(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
-    assert (
-        short_hash() == short_hash(seed="0", **{"runtime.log_every": "7"}) != short_hash(seed="1")
-    )
+    def folder(**overrides):
+        return locate("quickstart", overrides, None)[0]
+
+    assert folder() == folder(seed="0", **{"runtime.log_every": "7"}) != folder(seed="1")
 
 
 @pytest.mark.parametrize(
@@ -95,14 +96,20 @@ def test_the_hash_follows_what_is_learned():
         ("--config.data.train=nowhere.json", "nowhere.json: no such file"),
         ("--config=squad_adv:smal", "Did you mean small?"),
         ("--config=squad", "Did you mean squad_adv?"),
+        ("--workdir=x", "specified multiple times"),
         ("--workdri=x", "Unknown option"),
     ],
 )
 def test_mistakes_exit_with_one_line(cli, tmp_path, flag, message):
-    status, output, error = cli("--config=squad_adv:demo", f"--workdir={tmp_path}/run", flag)
+    config = [] if flag.startswith("--config=") else ["--config=squad_adv:demo"]
+    status, output, error = cli(f"--workdir={tmp_path}/run", *config, flag)
     assert (status, output) == (2, "")
     assert message in error.splitlines()[-1]
     assert not (tmp_path / "run").exists()
+
+
+def test_a_key_that_is_given_twice_is_refused(cli):
+    assert "given twice" in cli("--config=quickstart", "--config.seed=1", "--config.seed=2")[2]
 
 
 def test_the_manual_lists_exactly_the_keys():

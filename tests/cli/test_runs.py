@@ -48,7 +48,7 @@ def test_the_reader_learns_and_its_run_is_recorded(reader):
     assert list(metrics["add_sent"]) == ["orig_exact_match", "orig_f1", "adv_exact_match", "adv_f1"]
     assert diagnostics["dev"].keys() == {"bias_accuracy", "ensemble_score", "gate", "penalty"}
     assert diagnostics["dev"]["bias_accuracy"] > 70
-    assert (record["format_version"], record["inputs"]["train"]["rows"]) == (2, 3_000)
+    assert (record["format_version"], record["inputs"]["train"]["rows"]) == (3, 3_000)
     assert len(load(reader / "predictions/add_sent.json")) == 800
 
 

@@ -50,7 +50,7 @@ def test_a_model_refuses_what_is_not_a_list_of_texts(run, inputs):
 
 def test_audit_shows_how_far_a_run_leans_on_a_shortcut(run, tmp_path):
     audit = debias_jax.audit(
-        run.parent / "train.csv", **COLUMNS, workdir=tmp_path, run=run / "baseline"
+        run.parent / "train.csv", **COLUMNS, workdir=tmp_path, model=run / "baseline"
     )
     right, wrong = audit["shortcuts"][0]["model"].values()
     assert 300 <= right["rows"] + wrong["rows"] < 320
@@ -131,8 +131,8 @@ def test_the_pages_show_a_users_text_as_text(run, tmp_path):
 
 @pytest.mark.slow
 def test_tuning_chooses_a_debiased_model_unless_no_loss_is_allowed(cli, run, tmp_path, monkeypatch):
-    monkeypatch.setattr("debias_jax.fitting.fit._TUNED_METHODS", ("none", "bias_product"))
-    monkeypatch.setattr("debias_jax.fitting.fit._TUNED_WITH_GROUPS", ("group_dro",))
+    monkeypatch.setattr("debias_jax.fitting.tuning._METHODS", ("none", "bias_product"))
+    monkeypatch.setattr("debias_jax.fitting.tuning._WITH_GROUPS", ("group_dro",))
     flags = ["fit", f"--train={run.parent}/train.csv", "--text=review", "--label=mood", "--tune"]
     flags += ["--shortcut=column:shop", f"--workdir={tmp_path}"]
     flags += [f"--config.{key}={value}" for key, value in TINY.items()]
@@ -163,7 +163,7 @@ def test_a_teacher_and_several_biases_with_a_weak_learner(cli, run, tmp_path):
     assert taught["train/loss"][-1][1] > plain["train/loss"][-1][1] + 0.1
 
     rest = f"{run.parent}/train.csv[30%:]"
-    audit = debias_jax.audit(rest, **COLUMNS, workdir=tmp_path / "audit", run=tmp_path)
+    audit = debias_jax.audit(rest, **COLUMNS, workdir=tmp_path / "audit", model=tmp_path)
     assert sum(side["rows"] for side in audit["shortcuts"][0]["model"].values()) == audit["rows"]
 
 

@@ -1,60 +1,69 @@
+"""The config that `fit` chooses."""
+
 import pytest
 
 from debias_jax.architectures import vocabulary
-from debias_jax.config import load_settings
 from debias_jax.data.examples import Split, TextExample
-from debias_jax.fitting import defaults
+from debias_jax.data.formats.columns import Columns
+from debias_jax.fitting.defaults import Request, defaults_for
 from debias_jax.runs import hardware
 from debias_jax.runs.run_folder import RunFolder
 
-TABLE = {"table.text": ["a"], "table.label": "y", "shortcuts": ["length"], "train.holdout": 0.1}
-
-
-def rows(count):
-    return Split("train", [TextExample("id", ("text",), "yes")] * count)
-
 
 @pytest.fixture
-def choose(monkeypatch):
-    def run(keys=None, count=20_000, *, accelerator=False, english=True):
+def choose(monkeypatch, tmp_path):
+    def run(
+        keys=None,
+        rows=20_000,
+        *,
+        text=("a",),
+        shortcuts=("length",),
+        accelerator=False,
+        english=True,
+    ):
         monkeypatch.setattr(hardware, "has_accelerator", lambda _: accelerator)
         monkeypatch.setattr(vocabulary, "knows", lambda *_: english)
-        settings = load_settings("hans_bert").with_keys(TABLE | (keys or {}))
-        return defaults.choose(settings, rows(count), keys or {})
+        columns = Columns(text, "y" if text else None)
+        request = Request({"train": "a.csv"}, columns, shortcuts, keys or {})
+        train = Split("train", [TextExample("id", ("text",), "yes")] * rows)
+        return request.settings(defaults_for(request, train, tmp_path, None), {})
 
     return run
 
 
 def test_a_cpu_trains_the_top_layer_of_whole_texts_and_more_layers_for_pairs(choose):
-    single, pair = choose(), choose({"table.text": ["a", "b"]})
-    assert (single["transformer.trained_layers"], single["transformer.max_tokens"]) == (1, 512)
-    assert pair["transformer.trained_layers"] > 1
-    assert choose(count=1_000)["train.epochs"] > single["train.epochs"]
+    single = choose().transformer
+    assert (single.trained_layers, single.max_tokens) == (1, 512)
+    assert choose(text=("a", "b")).transformer.trained_layers == 2
+
+
+def test_held_out_rows_decide_when_a_small_file_stops(choose):
+    small = choose(rows=1_000).train
+    assert (small.epochs, small.patience, small.holdout, small.dev) == (10, 2, 0.1, 0.1)
+    assert choose().train.patience is None
+    assert choose({"train.epochs": 10}, rows=1_000).train.patience is None
 
 
 def test_an_accelerator_trains_a_whole_encoder_that_knows_the_language(choose):
-    assert "transformer.trained_layers" not in choose(accelerator=True)
-    assert "xlm" not in choose(accelerator=True)["transformer.encoder"]
-    assert "xlm" in choose(accelerator=True, english=False)["transformer.encoder"]
-    assert choose(english=False)["transformer.encoder"] == vocabulary.MULTILINGUAL
+    whole = choose(accelerator=True).transformer
+    assert (whole.trained_layers, whole.encoder) == (None, "FacebookAI/roberta-base")
+    assert "xlm" in choose(accelerator=True, english=False).transformer.encoder
+    assert choose(english=False).transformer.encoder == vocabulary.MULTILINGUAL
 
 
-@pytest.mark.parametrize("keys", [{"shortcuts": []}, {"train.holdout": 0, "data": {"train": "a"}}])
-def test_the_rule_is_a_default_only_with_a_shortcut_and_rows_to_fit_it_on(choose, keys):
-    assert choose()["optimize"] == "worst_group"
-    assert "optimize" not in choose(keys)
+def test_the_rule_is_a_default_only_with_a_shortcut(choose):
+    assert choose().optimize == "worst_group"
+    assert choose(shortcuts=()).optimize is None
+    assert choose(shortcuts=()).train.holdout == 0
 
 
-def test_a_folder_keeps_the_defaults_that_it_began_with(tmp_path):
-    folder = RunFolder(tmp_path)
-    defaults.store(folder, {"train.epochs": 7})
-    assert defaults.stored(folder, rows(9)) is None
-    folder.baseline.start(load_settings("hans_bert"))
-    assert defaults.stored(folder, rows(9)) == {"train.epochs": 7}
+@pytest.mark.hub
+def test_a_transformer_that_reads_questions_gets_an_encoders_rate(choose):
+    assert choose(text=(), shortcuts=()).train.learning_rate == 4e-3
+    assert choose({"model": "transformer"}, text=(), shortcuts=()).train.learning_rate == 3e-5
 
 
-@pytest.mark.parametrize(("place", "expected"), [("baseline", {"train.epochs": 20}), ("x", None)])
-def test_only_its_own_run_of_format_1_gives_a_folder_the_old_defaults(tmp_path, place, expected):
-    (tmp_path / place).mkdir()
-    (tmp_path / place / "run.json").write_text('{"format_version": 1}')
-    assert defaults.stored(RunFolder(tmp_path), rows(9)) == expected
+def test_a_folder_keeps_the_defaults_that_it_began_with(choose, tmp_path):
+    began = choose(rows=1_000, accelerator=True)
+    RunFolder(tmp_path).baseline.start(began.with_keys({"method": "none"}), labels=[])
+    assert choose() == began

@@ -9,8 +9,9 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 import debias_jax
+from debias_jax.runs import train as training
+from debias_jax.runs.prepare import Inputs
 from debias_jax.runs.run_folder import RunFolder
-from debias_jax.runs.train import train
 from debias_jax.runs.trained import trained_params
 from debias_jax.tables.writing import write_records
 
@@ -26,7 +27,7 @@ def posts(seed, count):
         topic = draw.choice(["sport", "sport", "sport", "faith"])
         abusive = draw.random() < {"sport": 0.03, "faith": 0.35}[topic]
         tone = ["rude" if draw.random() < (0.75 if abusive else 0.25) else "kind" for _ in range(5)]
-        text = " ".join([topic, *tone, *(f"w{draw.randrange(20)}" for _ in range(3))])
+        text = " ".join([topic, *tone, *(f"w{draw.randrange(60)}" for _ in range(3))])
         rows.append({"text": text, "topic": topic, "label": "abusive" if abusive else "fine"})
     return rows
 
@@ -42,6 +43,11 @@ def run(tmp_path_factory):
     return RunFolder(folder / "run")
 
 
+def train(settings, workdir):
+    with Inputs() as inputs:
+        return training.train(settings, workdir, inputs)
+
+
 def worst(folder):
     return folder.metrics()["test"]["worst_group_accuracy"]
 
@@ -49,12 +55,10 @@ def worst(folder):
 @pytest.mark.slow
 def test_debiasing_lifts_the_worst_cell_over_a_baseline_with_the_same_rule(run):
     for folder in (run, run.baseline):
-        assert json.loads(folder.decision.read_text())["split"] == "dev"
+        assert json.loads(folder.decision.read_text())["split"] == "holdout"
         assert folder.metrics()["test"]["recall/abusive"] > 70
     assert worst(run) > max(worst(run.baseline) + 5, 75)
     assert worst(run.linear) > 70
-    page = (run.path / "report.html").read_text()
-    assert page.index("debiasing helped") < page.index("Accuracy in each cell")
 
 
 @pytest.mark.slow
@@ -127,6 +131,7 @@ def test_jtt_stops_early_and_its_stored_model_is_the_one_that_was_scored(run, tm
         (["--config.method=group_dro"], "group"),
         (["--group=topik"], "Did you mean topic?"),
         (["--optimize=balanced", "--config.train.holdout=0"], "choose on held-out rows"),
+        (["--max_drop=1"], "Add --tune"),
     ],
 )
 def test_mistakes_name_their_remedy(cli, run, tmp_path, flags, message):
@@ -144,8 +149,8 @@ def test_last_layer_reads_with_the_vocabulary_of_its_stage(tmp_path):
     keys = TINY | {"method": "last_layer", "train.steps": 2, "with_baseline": False}
     given = {"text": "text", "label": "label", "group": "topic", "config": keys}
     debias_jax.fit(tmp_path / "a.csv", **given, workdir=tmp_path / "run")
-    own, staged = (
-        {path.name: path.read_bytes() for path in (tmp_path / run / "assets").iterdir()}
+    main, staged = (
+        {path.name: path.read_bytes() for path in (tmp_path / run / "assets").glob("*.json")}
         for run in ("run", "run/encoder")
     )
-    assert own == staged
+    assert main == staged

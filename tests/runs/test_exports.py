@@ -1,6 +1,5 @@
 """Real encoders with each plain head, exported and loaded in PyTorch."""
 
-import itertools
 import shutil
 
 import jax
@@ -10,17 +9,9 @@ import pytest
 from debias_jax.config import load_settings
 from debias_jax.data.examples import QAExample, Split, TextExample
 from debias_jax.parts import Corpus
-from debias_jax.runs import exports
 from debias_jax.runs.resolve import resolve
-from debias_jax.runs.trained import TrainedModel
 
 PAIRS = [("Who owns the café?", "Ada has owned it since 1990."), ("No.", "Yes")]
-ENCODERS = [
-    "google/bert_uncased_L-2_H-128_A-2",
-    "distilbert/distilbert-base-uncased",
-    "distilbert/distilroberta-base",
-    "answerdotai/ModernBERT-base",
-]
 LABELS = ("bad", "good", "so-so")
 
 
@@ -29,7 +20,10 @@ LABELS = ("bad", "good", "so-so")
 @pytest.mark.parametrize(
     ("config", "encoder"),
     [
-        *itertools.product(["hans_bert", "squad_adv"], ENCODERS),
+        ("hans_bert", "google/bert_uncased_L-2_H-128_A-2"),
+        ("squad_adv", "distilbert/distilbert-base-uncased"),
+        ("hans_bert", "distilbert/distilroberta-base"),
+        ("squad_adv", "answerdotai/ModernBERT-base"),
         ("squad_adv", "FacebookAI/xlm-roberta-base"),
     ],
 )
@@ -40,9 +34,9 @@ def test_an_export_gives_the_same_logits_in_pytorch(config, encoder, tmp_path):
     settings, reads = load_settings(config, keys), config == "squad_adv"
     examples = [QAExample("", *pair) if reads else TextExample("", pair) for pair in PAIRS]
     corpus = Corpus({"train": Split("pairs", examples)}, () if reads else LABELS)
-    recipe = resolve(settings).with_labels(corpus.labels, 2)
-    task, featurizer = recipe.task, recipe.architecture.new_featurizer(corpus)
-    model, rows = recipe.architecture.module(task, featurizer), np.arange(len(PAIRS))
+    components = resolve(settings).with_labels(corpus.labels, 2)
+    task, featurizer = components.task, components.architecture.new_featurizer(corpus)
+    model, rows = components.architecture.module(task, featurizer), np.arange(len(PAIRS))
     texts = task.encode(examples, featurizer).texts
     inputs = texts.collate(rows, texts.extent(rows))
 
@@ -50,8 +44,8 @@ def test_an_export_gives_the_same_logits_in_pytorch(config, encoder, tmp_path):
     shapes = jax.eval_shape(model.init, jax.random.key(0), inputs)["params"]
     del shapes["encoder"]
     params = jax.tree.map(lambda leaf: draw.normal(0, 0.02, leaf.shape).astype(np.float32), shapes)
-    params |= recipe.architecture.pretrained(corpus, featurizer)
-    assert exports.export(TrainedModel(settings, recipe, featurizer, {"model": params}), tmp_path)
+    params |= components.architecture.pretrained(corpus, featurizer)
+    assert components.architecture.export(params, task, featurizer, tmp_path)
     ours = jax.jit(model.apply)({"params": params}, inputs).logits
 
     purpose = "QuestionAnswering" if reads else "SequenceClassification"

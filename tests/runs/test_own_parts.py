@@ -11,11 +11,16 @@ from pathlib import Path
 import pytest
 
 import debias_jax
+from debias_jax.addresses import import_object
 from debias_jax.cli.main import main
 from debias_jax.config import load_settings
 from debias_jax.runs.biases import predict_biases
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.splits import read_corpus
+from debias_jax.tasks.classification import ClassificationTask
+from debias_jax.tasks.multi_label import MultiLabelTask
+from debias_jax.tasks.spans import SpanTask
+from debias_jax.tasks.vqa import VQATask
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/own_parts.py"
@@ -53,7 +58,7 @@ def test_a_resumed_run_has_the_methods_state_and_the_models_statistics(cli, run,
 @pytest.mark.slow
 def test_it_resumes_after_a_kill_from_any_folder(tmp_path):
     command = [sys.executable, ROOT / "launch/main.py", f"--config={EXAMPLE}", "--workdir=run"]
-    command += ["--config.with_baseline=False", "--config.train.epochs=30"]
+    command += ["--config.with_baseline=False", "--config.train.epochs=12"]
     with subprocess.Popen(command, cwd=tmp_path) as process:
         while process.poll() is None and not (tmp_path / "run/checkpoints/1000").exists():
             time.sleep(0.01)
@@ -64,14 +69,44 @@ def test_it_resumes_after_a_kill_from_any_folder(tmp_path):
     assert dict(load(tmp_path / "run/curves.json")["train/strength"])[1050] > 0.99
 
 
-def test_an_export_carries_its_code_and_its_batch_statistics(cli, run, tmp_path):
+def test_a_run_and_its_export_run_their_own_copy_of_the_code(cli, run, tmp_path):
     expected = debias_jax.load(run, trust_code=True).probabilities(TEXTS)
     assert cli("export", f"--workdir={run}", f"--output={tmp_path}", "--trust_code")[0] == 0
-    code = (run.parent / "own_parts.py").rename(run.parent / "away.py")
+    assert str(run.parent) not in (tmp_path / "debias_jax.json").read_text()
+    code = run.parent / "own_parts.py"
+    code.write_text("raise RuntimeError")
     try:
-        assert debias_jax.load(tmp_path, trust_code=True).probabilities(TEXTS) == expected
+        for folder in (run, tmp_path):
+            assert debias_jax.load(folder, trust_code=True).probabilities(TEXTS) == expected
     finally:
-        code.rename(run.parent / "own_parts.py")
+        shutil.copy(EXAMPLE, code)
+
+
+def test_a_run_does_not_go_on_with_other_code(cli, run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    (copy / "metrics.json").unlink()
+    (tmp_path / "own_parts.py").write_text(EXAMPLE.read_text() + "# Edited.\n")
+    status, _, error = cli(f"--config={tmp_path}/own_parts.py", f"--workdir={copy}")
+    assert (status, "own_parts.py has changed since" in error) == (2, True)
+
+
+def test_every_built_in_address_names_something():
+    for task in (ClassificationTask, MultiLabelTask, SpanTask, VQATask):
+        for parts in (task.models, task.biases, task.methods, task.shortcuts, task.variants):
+            assert all(map(callable, map(import_object, parts.values())))
+
+
+def test_a_subclass_of_a_task_is_kept_under_a_transformer_and_is_given_its_settings(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from debias_jax import parts\n"
+        "from debias_jax.tasks.spans import SpanTask\n"
+        "class Shouting(SpanTask):\n"
+        "    def score(self, examples, predictions): return {'loudness': 11}\n"
+        "def task(settings: parts.Settings): return Shouting(metric=settings.metric)\n"
+    )
+    keys = {"task": f"{tmp_path}/mine.py:task", "metric": "mlqa"}
+    task = resolve(load_settings("robust_qa:demo", keys)).task
+    assert (task.score([], {}), task.metric) == ({"loudness": 11}, "mlqa")
 
 
 @pytest.mark.parametrize("command", ["eval", "analyze", "export --output=model"])
@@ -167,9 +202,9 @@ def test_cached_predictions_do_not_survive_a_change_to_the_code(capsys, tmp_path
     def is_fitted(code):
         (tmp_path / "bias.py").write_text(code)
         settings = load_settings("quickstart", {"bias": f"{tmp_path}/bias.py:Bias"})
-        recipe = resolve(settings)
-        corpus = read_corpus(settings, recipe, None)
-        predict_biases(recipe.with_labels(corpus.labels, 1), corpus)
+        components = resolve(settings)
+        corpus = read_corpus(settings, components, None)
+        predict_biases(components.with_labels(corpus.labels, 1), corpus)
         return "fitted" in capsys.readouterr().out
 
     changed = COUNTING.replace("- 1", "- 2")

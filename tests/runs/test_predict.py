@@ -136,3 +136,14 @@ def test_questions_in_rows_come_back_as_rows_or_by_id(predict, reader):
 def test_a_passage_past_the_limit_is_refused(predict, reader):
     Path("q.csv").write_text(f"question,context\nWho?,{'Ada ' * 10_001}\n")
     assert "10,001 words" in predict("q.csv", "out.json", model=reader)
+
+
+def test_a_private_input_leaves_nothing_in_the_cache_and_a_private_output(
+    predict, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("DEBIAS_CACHE_DIR", str(tmp_path / "cache"))
+    Path("in.csv").chmod(0o600)
+    assert predict("in.csv", "out.csv") is None
+    assert Path("out.csv").stat().st_mode & 0o077 == 0
+    kept = [path for path in Path("cache").rglob("*") if path.is_file()]
+    assert all("compiled" in path.parts or not path.stat().st_size for path in kept), kept

@@ -1,13 +1,15 @@
 """The rows and the classes that a run gets from a user's files."""
 
-import itertools
-import json
+from pathlib import Path
 
 import pytest
 
 from debias_jax.cli.main import parse
 from debias_jax.config import load_settings
-from debias_jax.data.leaks import SHARED
+from debias_jax.data.examples import Split, TextExample
+from debias_jax.data.sampling import hold_out
+from debias_jax.data.seen_rows import LEFT_OUT
+from debias_jax.errors import UserError
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.splits import read_corpus
@@ -16,52 +18,76 @@ from debias_jax.tables.writing import write_records
 
 @pytest.fixture
 def corpus(tmp_path):
-    def read(train, dev, labels=None, holdout=0, **cells):
-        keys = {"table.text": "hypothesis", "table.label": "y", "data.ood": None, "variant": None}
-        keys["train.holdout"] = holdout
+    def read(train, dev=None, labels=None, keys=None, **cells):
+        given = {"table.text": "hypothesis", "table.label": "y", "data.ood": None, "variant": None}
         for name, rows in (("train", train), ("dev", dev)):
-            keys[f"data.{name}"] = str(path := tmp_path / f"{name}.csv")
-            write_records(path, [{"hypothesis": text, "y": y} | cells for text, y in rows])
-        settings = load_settings("quickstart", keys)
+            given[f"data.{name}"] = rows and str(tmp_path / f"{name}.csv")
+            if rows:
+                write_records(
+                    Path(given[f"data.{name}"]),
+                    [{"hypothesis": t, "y": y} | cells for t, y in rows],
+                )
+        settings = load_settings("quickstart", given | (keys or {}))
         return read_corpus(settings, resolve(settings), None, labels)
 
     return read
 
 
-def test_rows_that_are_trained_on_are_counted(corpus, caplog):
+def texts(split):
+    return {example.texts[0].lower() for example in split.examples}
+
+
+def test_scored_rows_that_are_trained_on_are_left_out_and_counted(corpus):
     train = [("A good one", "a"), ("A bad one", "b")]
-    corpus(train, [("New", "a")])
-    assert "trained on" not in caplog.text
-    dev = corpus(train, [("New", "a"), ("a GOOD  one", "b"), ("Other", "a"), ("More", "a")])
-    assert dev.splits["dev"].remarks == {SHARED: ["2"]}
-    assert "1 of the 4 texts of dev are trained on (25.0%)" in caplog.text
+    dev = corpus(train, [("New", "a"), ("a GOOD  one", "b"), ("Other", "a")]).splits["dev"]
+    assert (texts(dev), dev.remarks) == ({"new", "other"}, {LEFT_OUT: ["2"]})
+    with pytest.raises(UserError, match="all of its rows are in the training data"):
+        corpus(train, train)
 
 
-def test_held_out_rows_that_are_trained_on_in_another_case_are_counted(corpus):
-    spellings = ["".join(letters) for letters in itertools.product("aA", "bB", "cC")]
-    train = [(text, "a") for text in spellings] + [("other", "b")]
-    held = corpus(train, [("New", "a")], holdout=2).splits["holdout"]
-    assert held.remarks[SHARED] == [example.id for example in held.examples]
+def test_a_run_chooses_on_some_rows_and_is_scored_on_others_whatever_their_case(corpus):
+    cases = str.lower, str.upper, str.title
+    rows = [(case(f"text number {n}"), "ab"[n % 2]) for n in range(300) for case in cases]
+    splits = corpus(rows, keys={"optimize": "balanced"}).splits
+    assert {name: len(split.examples) for name, split in splits.items()} == {
+        "train": 729,
+        "dev": 90,
+        "holdout": 81,
+    }
+    assert sum(len(texts(split)) for split in splits.values()) == 300
+
+
+def test_a_dev_file_chooses_nothing(corpus):
+    rows = [(f"text {n}", "ab"[n % 2]) for n in range(100)]
+    splits = corpus(rows[:80], rows[70:], keys={"train.patience": 1}).splits
+    assert len(splits["holdout"].examples) == 8
+    assert texts(splits["dev"]) == {text for text, _ in rows[80:]}
+
+
+def test_a_larger_hold_out_contains_a_smaller_one_even_where_first_texts_are_topics():
+    examples = [TextExample(str(n), (f"topic {n % 50}", str(n)), "a") for n in range(3_000)]
+    examples += [TextExample(f"b{n}", ("one topic", str(n)), "a") for n in range(99)]
+    small, large = (set(hold_out(Split("", examples), share)[1].examples) for share in (0.1, 0.3))
+    assert small < large
 
 
 def test_logit_k_is_label_k_unless_the_run_began_otherwise(corpus):
     rows = [(f"{n} {copy}", n) for n in range(12) for copy in "ab"]
-    assert corpus(rows, rows).labels == tuple(map(str, range(12)))
+    assert corpus(rows).labels == tuple(map(str, range(12)))
     begun = tuple(sorted(map(str, range(12))))
-    assert corpus(rows, rows, begun).labels == begun
+    assert corpus(rows, labels=begun).labels == begun
 
 
 def test_a_run_that_began_with_the_class_minus_one_keeps_its_rows(corpus):
     rows = [("a", 0), ("b", 1), ("c", -1)]
-    assert len(corpus(rows, rows, premise="p").train) == 2
-    assert len(corpus(rows, rows, ("-1", "0", "1"), premise="p").train) == 3
+    assert len(corpus(rows, premise="p").train) == 2
+    assert len(corpus(rows, labels=("-1", "0", "1"), premise="p").train) == 3
 
 
 def test_a_run_takes_the_class_order_of_a_stage_that_has_begun(tmp_path):
-    (tmp_path / "baseline").mkdir()
-    record = {"format_version": 1, "labels": ["1", "10", "2"]}
-    (tmp_path / "baseline/run.json").write_text(json.dumps(record))
-    assert RunFolder(tmp_path).labels(["teacher", "baseline"]) == ("1", "10", "2")
+    folder = RunFolder(tmp_path)
+    folder.baseline.start(load_settings("quickstart"), labels=["1", "10", "2"])
+    assert folder.labels() == ("1", "10", "2")
 
 
 def test_a_change_in_how_a_file_is_read_is_reported(classifier, caplog):

@@ -7,7 +7,8 @@ import jax
 import pytest
 
 from debias_jax.errors import UserError
-from debias_jax.runs import exports
+from debias_jax.runs import export
+from debias_jax.runs.load import load_model
 from debias_jax.storage import folders
 
 TABLE = "--train=generated:reviews:train[:3%]", "--text=text", "--label=label"
@@ -62,8 +63,9 @@ def test_a_run_that_died_before_its_record_may_start_again(tmp_path):
 
 
 def test_an_export_is_replaced_only_by_the_same_model(classifier):
-    model = exports.load(str(classifier / "run"))
-    exports.export(model, classifier / "export")
-    retrained = dataclasses.replace(model, params=jax.tree.map(lambda p: p + 1, model.params))
+    model = load_model(str(classifier / "run"))
+    export.write(model, classifier / "export")
+    params = jax.tree.map(lambda array: array + 1, model.trained.params)
+    model.trained = dataclasses.replace(model.trained, params=params)
     with pytest.raises(UserError, match="holds another model"):
-        exports.export(retrained, classifier / "export")
+        export.write(model, classifier / "export")
