@@ -17,6 +17,8 @@ Data = Location | Any
 """A path, a pandas or Polars frame, an Arrow table or a Hugging Face `Dataset`."""
 Inputs = Iterable[str | tuple[str, str]] | Any
 """Texts, pairs of texts, or a data frame."""
+AnyModel = Location | Callable[[list[Any]], Iterable[Any]] | Any
+"""A name or a folder, a `Model`, a `transformers` pipeline, or a function from a list of inputs."""
 
 
 def audit(
@@ -29,8 +31,10 @@ def audit(
     encoding: str | None = None,
     test: Data | None = None,
     shortcuts: str | Sequence[str] = (),
-    model: "Location | Model | Callable[[list[Any]], Iterable[Any]] | None" = None,
+    model: AnyModel | None = None,
     predictions: str | None = None,
+    label_map: Mapping[str, str] | None = None,
+    activation: "Activation | None" = None,
     max_examples: int = 300,
     trust_code: bool = False,
 ) -> dict[str, Any]:
@@ -44,6 +48,8 @@ def audit(
         model: A run, an export, a `transformers` model's name or folder, or a function from a list
             of texts or of pairs to their labels, scores or answers.
         predictions: The column of `train` that holds a model's labels.
+        label_map: The file's label for each of the model's, where their names do not say.
+        activation: As for `load`.
         max_examples: How many rows a stress set is made from.
         trust_code: As for `load`.
     """
@@ -58,6 +64,8 @@ def audit(
         shortcuts=_as_tuple(shortcuts),
         model=model,
         predictions=predictions,
+        label_map=label_map,
+        activation=activation,
         max_examples=max_examples,
         trust_code=trust_code,
     )
@@ -117,6 +125,52 @@ def fit(
         seeds=seeds,
     )
     return RunFolder(folder_at(workdir)).metrics()
+
+
+def compare(
+    old: AnyModel,
+    new: AnyModel,
+    data: Data,
+    *,
+    workdir: Location,
+    text: str | Sequence[str] = (),
+    label: str | Sequence[str] | None = None,
+    id: str | None = None,
+    encoding: str | None = None,
+    group: str | Sequence[str] = (),
+    shortcuts: str | Sequence[str] = (),
+    label_map: Mapping[str, str] | None = None,
+    activation: "Activation | None" = None,
+    max_examples: int = 300,
+    trust_code: bool = False,
+) -> dict[str, Any]:
+    """Compares two models on the same rows, and returns what it writes to `compare.json`.
+
+    `result["verdict"]["is_worse"]` says whether the new model is worse beyond noise. The other
+    arguments are as for `audit`.
+
+    Args:
+        data: Labelled rows. Those that either model was trained on or chosen by are left out.
+        group: The columns that scores are split by.
+        shortcuts: Specs to make stress sets of.
+    """
+    from debias_jax.auditing import compare as comparing
+    from debias_jax.storage.files import folder_at
+
+    compared = comparing.compare(
+        old,
+        new,
+        _source(data, workdir),
+        _columns(text, label, id, encoding),
+        folder_at(workdir),
+        group=_as_tuple(group),
+        shortcuts=_as_tuple(shortcuts),
+        label_map=label_map,
+        activation=activation,
+        max_examples=max_examples,
+        trust_code=trust_code,
+    )
+    return compared.record
 
 
 def load(

@@ -29,7 +29,7 @@ def converted(convert: Callable[[str], object], metavar: str) -> Parameter:
 
 
 def listed(convert: Callable[[str], object], metavar: str) -> Parameter:
-    """A flag with values between commas. Given twice, it has the values of both."""
+    """A flag whose values are between commas. Given twice, it has the values of both."""
 
     def converter(_: object, tokens: Sequence[Token]) -> object:
         return convert(",".join(token.value for token in tokens))
@@ -76,8 +76,10 @@ Groups = Annotated[
 TrustCode = Annotated[bool, Parameter(help="Import, and so run, a model's own code.")]
 LabelMap = Annotated[
     str | None,
-    listed(str, "MODEL=FILE,..."),
-    Parameter(help="The file's label for each of the model's, where their names do not say."),
+    Parameter(
+        metavar="MODEL=FILE,...",
+        help="The file's label for each of the model's, where their names do not say.",
+    ),
 ]
 Activation = Annotated[
     Literal["softmax", "sigmoid"] | None,
@@ -107,7 +109,7 @@ class Table:
     """
 
     text: Annotated[tuple[str, ...], listed(_column_names, "COLUMN[,COLUMN]")] = ()
-    label: Annotated[str | None, listed(str, "COLUMN[,COLUMN...]")] = None
+    label: Annotated[str | None, Parameter(metavar="COLUMN[,COLUMN...]")] = None
     id: Annotated[str | None, Parameter(metavar="COLUMN")] = None
     encoding: Annotated[str | None, converted(encoding_name, "NAME")] = None
 

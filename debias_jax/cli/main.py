@@ -1,7 +1,6 @@
 """The `debias-jax` program."""
 
 import functools
-import importlib.util
 import pkgutil
 import signal
 import sys
@@ -75,8 +74,7 @@ def program() -> cyclopts.App:
         print_error=False,
     )
     for place, name in enumerate(_COMMANDS):
-        if importlib.util.find_spec(f"debias_jax.cli.{name}"):
-            app.command(pkgutil.resolve_name(f"debias_jax.cli.{name}:{name}"), sort_key=place)
+        app.command(pkgutil.resolve_name(f"debias_jax.cli.{name}:{name}"), sort_key=place)
     return app
 
 

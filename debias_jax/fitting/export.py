@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from debias_jax.errors import UserError
+from debias_jax.reports import verdict
+from debias_jax.reports.model_card import model_card
 from debias_jax.runs import export
 from debias_jax.runs.opened import StoredModel
 from debias_jax.runs.run_folder import RunFolder
@@ -19,6 +21,14 @@ def export_model(model: StoredModel, output: Path, *, force: bool = False) -> bo
     with no_more_open_than([folder]):
         if folder is None or not (run := RunFolder(folder)).is_started:
             return export.write(model, output, (model.trained.record or {}).get("verdict"))
+        found = verdict.of_run(run)
         if not force and not run.is_finished:
             raise UserError(f"{folder} is unfinished. Run its training again, or add --force.")
-        return export.write(model, output)
+        if not force and found and found.is_worse:
+            plain = (
+                f"Export the plain model, {run.baseline.path}/, or add"
+                if run.baseline.is_finished
+                else "Add"
+            )
+            raise UserError(f"{folder}: {found.headline} {plain} --force to export this one.")
+        return export.write(model, output, found.as_record() if found else None, model_card(run))

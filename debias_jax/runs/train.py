@@ -67,7 +67,8 @@ def train_locked(
 
 def as_private_as_data(settings: Settings) -> contextlib.AbstractContextManager[None]:
     """Within it, no new file is more open than the run's data."""
-    return no_more_open_than(map(sources.path_of, settings.sources))
+    files = [spec.partition(":")[2] for spec in settings.shortcuts]
+    return no_more_open_than([*map(sources.path_of, settings.sources), *files])
 
 
 @contextlib.contextmanager

@@ -154,7 +154,7 @@ def test_one_logit_is_a_label_that_applies_or_not(evaluate, tmp_path):
     assert evaluate(save(tmp_path, 1), FLAGS, "--label=toxic")["accuracy"] == 100
 
 
-@pytest.mark.parametrize("label", [["--label=toxic"], ["--label=insult", "--label=toxic"]])
+@pytest.mark.parametrize("label", [["--label=toxic"], ["--label=insult,toxic"]])
 def test_several_labels_that_the_config_does_not_mark_need_the_activation(
     evaluate, tmp_path, label
 ):
