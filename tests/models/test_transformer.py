@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
 
+from debias_jax.models import attention
 from debias_jax.models.encoders.deberta_v2 import DebertaConfig
 from debias_jax.models.encoders.modernbert import ModernBertConfig
 from debias_jax.models.encoders.roberta import RobertaConfig
