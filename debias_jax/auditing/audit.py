@@ -1,104 +1,175 @@
 """`audit`: looks for shortcuts in a user's file, and in their model. Only a model imports JAX."""
 
-import logging
-from collections.abc import Sequence
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-from debias_jax.auditing import findings, subject
+from debias_jax.auditing.findings import Findings
+from debias_jax.auditing.model import AuditedModel, Results, take_predictions
 from debias_jax.auditing.questions import AuditedQuestions
 from debias_jax.auditing.tables import AuditedTable
-from debias_jax.data import leaks
+from debias_jax.data import sources
 from debias_jax.data.formats.columns import Columns, task_of
+from debias_jax.data.labels import LabelMap
+from debias_jax.data.seen_rows import SeenRows
+from debias_jax.data.shortcut import Shortcut
 from debias_jax.errors import UserError
 from debias_jax.reports.audit_report import audit_report
 from debias_jax.reports.layouts import write_page
-from debias_jax.runs.run_folder import RunFolder, write_versioned
-from debias_jax.shortcuts import specs, stress
-from debias_jax.shortcuts.stress import sample
-from debias_jax.storage import folders
-from debias_jax.storage.files import folder_at
+from debias_jax.runs.opened import Activation, open_model
+from debias_jax.shortcuts import specs
+from debias_jax.shortcuts.stress import StressSet, sample
+from debias_jax.storage import folders, locks
+from debias_jax.storage.files import local_path, no_more_open_than
+from debias_jax.storage.migrations import write_versioned
+from debias_jax.tables import frames
 
-_log = logging.getLogger(__name__)
+Audited = AuditedTable | AuditedQuestions
 
 _LEAST_ROWS, _MOST_STRESSED = 10, 5
 
 
 def audit(
-    source: str,
+    train: Any,
     columns: Columns,
     workdir: Path,
     *,
-    test: str | None = None,
+    test: Any = None,
     shortcuts: Sequence[str] = (),
     model: Any = None,
-    run: str | Path | None = None,
     predictions: str | None = None,
+    label_map: LabelMap = None,
+    activation: Activation | None = None,
     max_examples: int = 300,
     data_dir: Path | None = None,
     trust_code: bool = False,
 ) -> dict[str, Any]:
-    """Without text and label columns, the source holds questions. Returns `audit.json`."""
-    folders.AUDIT.claim(workdir)
+    """Writes `audit.json`, its page and the stress sets, and returns the first.
+
+    `train` and `test` are sources or data frames. Without text and label columns, they hold
+    questions.
+    """
     task_of(columns)
+    _check_options(model, predictions, label_map, activation, columns, max_examples)
     kind = AuditedTable if columns.text else AuditedQuestions
-    parsed = [specs.parse_without_training(s, kind.kinds, columns.text) for s in shortcuts]
+    named = [specs.parse_without_training(spec, kind.kinds, columns.text) for spec in shortcuts]
+    paths = [sources.path_of(str(data)) for data in (train, test) if _is_source(data)]
+    with no_more_open_than(paths), locks.lock(workdir):
+        folders.AUDIT.claim(workdir)
+        test_source = None if test is None else _source(test, workdir)
+        data = kind.read(_source(train, workdir), test_source, columns, data_dir)
+        data, record = _without_shared_rows(data)
+
+        audited = results = None
+        if predictions:
+            results = take_predictions(predictions, data.train, data.test, columns, label_map)
+        elif model is not None:
+            opened = open_model(
+                model, data_dir=data_dir, trust_code=trust_code, activation=activation
+            )
+            audited = AuditedModel.of(opened, data.train, data.test, max_examples)
+
+        findings = Findings.of(data.trials(named), shortcuts)
+        rows = audited.examples if audited else data.train.examples
+        rows = [rows[row] for row in sample(range(len(rows)), max_examples)]
+        stress_sets = {
+            shortcut.spec: shortcut.stress_set(data.corpus, rows)
+            for shortcut in _to_stress(named, findings, data, columns)
+        }
+        if audited:
+            results = audited.results(list(filter(None, stress_sets.values())), columns, label_map)
+
+        record |= _describe(data, findings, results)
+        record |= _write_stress_sets(stress_sets, results, columns, workdir)
+        write_versioned(workdir / "audit.json", record)
+        write_page(audit_report(record), workdir)
+    return record
+
+
+def _check_options(
+    model: Any,
+    predictions: str | None,
+    label_map: LabelMap,
+    activation: Activation | None,
+    columns: Columns,
+    max_examples: int,
+) -> None:
     if max_examples < 1:
         raise UserError(f"max_examples is {max_examples}. Give 1 or more.")
-    if sum(given is not None for given in (model, run, predictions)) > 1:
-        raise UserError("Give only one of model, run and predictions.")
+    if model is not None and predictions:
+        raise UserError("Give only one of --model and --predictions.")
     if predictions and not columns.text:
         raise UserError("--predictions names a column of a table. For a reader, give --model.")
-    if run is not None:
-        RunFolder(folder_at(run)).record()  # It refuses a folder that is no run.
-        model = run
-    data = kind.read(source, test, columns, data_dir)
-    if isinstance(data, AuditedQuestions):
-        data = data.sampled()
-    split, rows = data.train, data.train.examples
-    if len({row.context for row in rows}) < _LEAST_ROWS:
-        raise UserError(f"{split.source}: an audit needs {_LEAST_ROWS} different texts. Add rows.")
-    record: dict[str, Any] = {"source": split.source, "rows": len(rows)}
-    record["test"] = data.test and data.test.source
-    if data.test:
-        leaks.report_shared(split, [("test", data.test)])
-        record["test_rows_in_train"] = len(data.test.remarks.get(leaks.SHARED, ()))
+    if model is None and (activation or (label_map and not predictions)):
+        raise UserError("--label_map and --activation say how a model is read. Give --model.")
 
-    audited = subject.of_column(predictions, split) if predictions else None
-    if model is not None:
-        some = sample(range(len(rows)), max_examples)
-        audited = subject.of_model(model, split, some, data_dir, trust_code=trust_code)
-    if audited and data.labels:
-        audited, record["model_labels"] = audited.in_terms_of(split, data.labels)
-    scores = audited.scores(split) if audited else {}
-    record["run"] = audited and audited.name
-    if audited:
-        record["model_score"] = {"rows": len(scores), "score": 100 * fmean(scores.values())}
 
-    result = findings.Findings.of(data.trials(parsed), shortcuts)
-    record |= data.facts() | result.describe(rows) | {"recommended": result.recommend(None)}
-    for trial in result.whole_text:
-        record |= {f"whole_text_{f.name}": 100 * f.value for f in trial.figures}
-    for trial, entry in zip(result.found, record["shortcuts"], strict=True):
-        entry["model"] = {}
-        for name, side in (("where_right", True), ("where_wrong", False)):
-            part = [score for row, score in scores.items() if trial.is_right[row] == side]
-            entry["model"][name] = {"rows": len(part), "score": 100 * fmean(part) if part else None}
-    found = [trial.spec for trial in result.usable][:_MOST_STRESSED]
-    stressed = [
-        rows[r] for r in sample(audited.rows if audited else range(len(rows)), max_examples)
-    ]
-    record |= {"stress_sets": [], "not_editable": []}
-    for spec in dict.fromkeys([*shortcuts, *record["recommended"], *found, *data.always_stressed]):
-        edited = specs.parse(spec, data.kinds, columns.text).stress_set(data.corpus, stressed)
-        if edited is None:
-            record["not_editable"].append(spec)
-            continue
-        entry = edited.describe() | {"file": edited.write(workdir, columns.text, columns.label)}
-        if audited and audited.model:
-            (entry["model"],) = stress.measure([edited], audited.model)
-        record["stress_sets"].append(entry)
-    write_versioned(workdir / "audit.json", record)
-    write_page(audit_report(record), workdir)
+def _is_source(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def _source(data: Any, workdir: Path) -> str:
+    return str(data if _is_source(data) else frames.store(data, local_path(workdir) / "data"))
+
+
+def _without_shared_rows(data: Audited) -> tuple[Audited, dict[str, Any]]:
+    """The files as they are searched, and what `audit.json` says of them."""
+    train, test = data.train, data.test
+    if len({row.context for row in train.examples}) < _LEAST_ROWS:
+        raise UserError(f"{train.source}: an audit needs {_LEAST_ROWS} different texts. Add rows.")
+    record: dict[str, Any] = {"source": train.source, "test": test and test.source}
+    if test:
+        unseen = SeenRows.of(train.examples).without(test)
+        if not unseen.examples:
+            raise UserError(
+                f"Every text of {test.source} is in {train.source} too. Give --test other rows."
+            )
+        record["test_rows_in_train"] = len(test.examples) - len(unseen.examples)
+        data = dataclasses.replace(data, test=unseen)
+    data = data.sampled()
+    return data, record | {"rows": len(data.train.examples)}
+
+
+def _to_stress(
+    named: Sequence[Shortcut], findings: Findings, data: Audited, columns: Columns
+) -> Iterable[Shortcut]:
+    """The user's shortcuts, those that break, and the strongest findings."""
+    strongest = {trial.spec: trial.shortcut for trial in findings.usable}
+    always = [specs.parse(spec, data.kinds, columns.text) for spec in data.always_stressed]
+    chosen = [*named, *findings.breaking(), *list(strongest.values())[:_MOST_STRESSED], *always]
+    return {shortcut.spec: shortcut for shortcut in chosen}.values()
+
+
+def _describe(data: Audited, findings: Findings, results: Results | None) -> dict[str, Any]:
+    record = data.facts() | findings.describe(data.train.examples)
+    record["run"] = None
+    for trial in findings.whole_text:
+        facts = record if trial.label is None else record["labels"][trial.label]
+        facts |= {f"whole_text_{figure.name}": 100 * figure.value for figure in trial.figures}
+    if results:
+        record |= results.facts
+        for trial, entry in zip(findings.found, record["shortcuts"], strict=True):
+            entry |= {"model": results.by_shortcut(trial)} if results.scores else {}
+    record["breaking"] = [shortcut.spec for shortcut in findings.breaking()]
+    record["recommended"] = findings.recommend(results and results.leans_on(findings.usable))
     return record
+
+
+def _write_stress_sets(
+    stress_sets: dict[str, StressSet | None],
+    results: Results | None,
+    columns: Columns,
+    workdir: Path,
+) -> dict[str, Any]:
+    entries = []
+    for edited in filter(None, stress_sets.values()):
+        entry: dict[str, Any] = edited.describe() | {
+            "file": edited.write(workdir, columns.text, columns.label)
+        }
+        if results and results.flips:
+            entry["model"] = results.flips[edited.spec]
+        entries.append(entry)
+    not_editable = [spec for spec, edited in stress_sets.items() if edited is None]
+    return {"stress_sets": entries, "not_editable": not_editable}

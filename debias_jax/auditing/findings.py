@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from debias_jax.auditing.trials import KEPT, GainEstimate, Trial, merge_repeats
+from debias_jax.auditing.trials import GainEstimate, Trial, merge_repeats
 from debias_jax.data.examples import TEXT_SEPARATOR, MultiLabelExample, QAExample
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.shortcuts.phrases import Tokens
@@ -95,21 +95,25 @@ class Findings:
     def _is_suspect(self, spec: str) -> bool:
         """Whether the test file gives no reason to take a cue for real signal."""
         trials = [trial for trial in (*self.found, *self.not_found) if trial.spec == spec]
+        return bool(trials) and not any(map(self._may_be_signal, trials))
 
-        def may_be_signal(trial: Trial) -> bool:
-            if trial.check is None or trial.check.verdict == "holds" or _words(trial, "holds"):
-                return True
-            train, test, _ = trial.check
-            keeps_strength = test is not None and test.gain >= KEPT * train.gain
-            return trial.copies_label or (keeps_strength and bool(trial.qualifying(self.count)))
+    def _may_be_signal(self, trial: Trial) -> bool:
+        if trial.check is None or trial.copies_label:
+            return True
+        if trial.check.verdict == "holds" or _cues(trial, "holds"):
+            return True
+        # Too few test rows to judge by are reason enough, unless the user named the shortcut.
+        return trial.check.verdict == "unclear" and trial.spec not in self.user_specs
 
-        return bool(trials) and not any(map(may_be_signal, trials))
+
+def _cues(trial: Trial, verdict: str) -> list[str]:
+    """The telling cues that have this verdict in the test file."""
+    return [c["token"] for c in trial.cues if "test" in c and c["test"]["verdict"] == verdict]
 
 
 def _words(trial: Trial, verdict: str) -> list[str]:
-    """The listed words that have this verdict in the test file."""
-    listed = trial.cues if trial.shortcut.phrases else []
-    return [cue["token"] for cue in listed if "test" in cue and cue["test"]["verdict"] == verdict]
+    """The same for a list of words, of which some can be recommended without the rest."""
+    return _cues(trial, verdict) if trial.shortcut.phrases else []
 
 
 def _summary(trial: Trial) -> dict[str, Any]:

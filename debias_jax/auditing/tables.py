@@ -30,14 +30,6 @@ _NO_EVIDENCE = 0.1
 _OF_EACH_TEXT = ("first_token", "last_token", "length", "negation")
 
 
-def read_table(
-    source: str, columns: Columns, data_dir: Path | None, name: str = "train"
-) -> Split[Any]:
-    """A labelled table with all of its other columns."""
-    every = columns._replace(others=None)
-    return read_split(read_labelled_text, source, data_dir, name=name, columns=every)
-
-
 @dataclasses.dataclass(frozen=True)
 class AuditedTable:
     """A file of labelled text, and the test file in which its cues are checked."""
@@ -54,13 +46,18 @@ class AuditedTable:
     def read(
         cls, source: str, test: str | None, columns: Columns, data_dir: Path | None
     ) -> "AuditedTable":
-        train = read_table(source, columns, data_dir)
+        columns = columns._replace(others=None)
+        train = read_split(read_labelled_text, source, data_dir, name="train", columns=columns)
         labels = train.label_names or class_names(train)
         if test is None:
             return cls(train, None, labels, columns.text)
         columns = columns._replace(multi_label=bool(train.label_names))
-        tested = _with_labels(read_table(test, columns, data_dir, "dev"), train, labels)
-        return cls(train, tested, labels, columns.text)
+        tested = read_split(read_labelled_text, test, data_dir, name="dev", columns=columns)
+        return cls(train, _with_labels(tested, train, labels), labels, columns.text)
+
+    def sampled(self) -> "AuditedTable":
+        """The same rows, since a table is searched whole."""
+        return self
 
     @property
     def corpus(self) -> Corpus:
@@ -79,9 +76,10 @@ class AuditedTable:
 
     def trials(self, user_shortcuts: Sequence[Shortcut]) -> Iterator[Trial]:
         """The user's shortcuts, every built-in one, and the most telling words, for each label."""
-        searches = self._searches()
+        if not (searches := self._searches()):
+            return
         words = []
-        for shortcut in searches and [*user_shortcuts, *self._default_shortcuts()]:
+        for shortcut in [*user_shortcuts, *self._default_shortcuts()]:
             features = _featurize(shortcut, searches[0].train, self.test)
             yield from (search.attempt(shortcut, features) for search in searches)
             if shortcut.is_whole_text and shortcut not in user_shortcuts:
@@ -109,7 +107,7 @@ class AuditedTable:
 def _majority(train: Labelled) -> dict[str, Any]:
     sizes = np.bincount(train.classes)
     rate = 100 * float(sizes.max() / sizes.sum())
-    return {"majority_label": train.labels[sizes.argmax()], "majority_rate": rate}
+    return {"majority_label": train.labels[int(sizes.argmax())], "majority_rate": rate}
 
 
 def _with_labels(test: Split, train: Split, labels: tuple[str, ...]) -> Split:

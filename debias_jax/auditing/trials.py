@@ -14,7 +14,7 @@ from debias_jax.metrics.cells import Z_95
 
 TransferStatus = Literal["holds", "breaks", "unclear", "absent"]
 
-KEPT = 0.5
+_KEPT = 0.5
 """The share of its strength that a cue must keep in another file, to hold there."""
 _FALSE_ALARM = 0.01
 """The chance of reporting anything at all when the labels are random."""
@@ -39,9 +39,9 @@ def judge(train: Strength, test: Strength) -> TransferStatus:
 
     Training against real signal does harm, so `breaks` needs the whole interval on its side.
     """
-    if test.value >= KEPT * train.value and test.low > 0:
+    if test.value >= _KEPT * train.value and test.low > 0:
         return "holds"
-    return "breaks" if train.low > 0 and test.high < KEPT * train.value else "unclear"
+    return "breaks" if train.low > 0 and test.high < _KEPT * train.value else "unclear"
 
 
 def yules_q(both: float, with_cue: float, with_label: float, rows: float) -> Strength:

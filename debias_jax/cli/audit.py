@@ -15,6 +15,8 @@ def audit(
     shortcut: flags.Shortcuts = (),
     model: str | None = None,
     predictions: str | None = None,
+    label_map: flags.LabelMap = None,
+    activation: flags.Activation = None,
     max_examples: flags.Count = 300,
     trust_code: flags.TrustCode = False,
     data_dir: flags.DataDir = None,
@@ -24,9 +26,10 @@ def audit(
     Args:
         train: A table, or a SQuAD or MRQA file.
         workdir: Where the results go.
-        test: Rows from where the model is used, in which each cue is checked.
+        test: Rows from where the model is used, in which each cue is checked and the model
+            is scored.
         model: A run, an export, or a transformers model's name or folder.
-        predictions: The column of --train that holds a model's labels.
+        predictions: The column that holds a model's labels.
         max_examples: How many rows each stress set is made from.
     """
     from debias_jax.auditing.audit import audit
@@ -40,6 +43,8 @@ def audit(
         shortcuts=shortcut,
         model=model,
         predictions=predictions,
+        label_map=label_map,
+        activation=activation,
         max_examples=max_examples,
         data_dir=data_dir,
         trust_code=trust_code,
@@ -54,4 +59,4 @@ def audit(
         pairs += [("test", test), ("workdir", f"{workdir}-fit")]
         command = shlex.join(["debias-jax", "fit", *(f"--{k}={v}" for k, v in pairs if v)])
         if command.isprintable():
-            print(f"To train against what breaks: {command}")
+            print(f"To train against what is recommended: {command}")

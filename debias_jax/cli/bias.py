@@ -12,7 +12,7 @@ def bias(
     table: flags.Table = flags.Table(),
     data_dir: flags.DataDir = None,
 ) -> None:
-    """Write a shortcut's log-probabilities, for your own training loop.
+    """Write what a shortcut adds to the logits, for your own training loop.
 
     Args:
         train: A table.

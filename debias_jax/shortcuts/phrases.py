@@ -1,16 +1,17 @@
-"""The shortcuts whose words the user names: a list of phrases, or a pattern."""
+"""The shortcuts of given words: a user's list, a built-in one, or a pattern."""
 
 import functools
 import math
 import time
 from collections.abc import Iterable, Sequence
+from importlib import resources
 from typing import Any, NamedTuple
 
 import regex
 
 from debias_jax.data import segments
 from debias_jax.data.shortcut import Shortcut, TextRow
-from debias_jax.errors import UserError
+from debias_jax.errors import UserError, suggest
 from debias_jax.storage.files import DataFile
 
 _MOST_SECONDS = 3.0
@@ -18,6 +19,8 @@ _SECONDS_PER_CHARACTER, _MOST_CHARACTERS_ALLOWED_FOR = 1e-4, 20_000
 _MOST_REPEATS = 1_000_000
 _LEAST_COUNT = regex.compile(r"\{(\d{1,100})[,}]")
 _PHRASES_SHOWN = 3
+_LEXICONS = {"identity": "name an identity", "names": "name a person", "places": "name a place"}
+"""The files of `lexicons/`, and what a row with one of their words does."""
 
 
 class Match(NamedTuple):
@@ -113,6 +116,27 @@ class WordList(Tokens):
     @property
     def files(self) -> tuple[str, ...]:
         return (*self.code_files, self.argument)
+
+
+class Lexicon(Tokens):
+    """`lexicon:NAME`: the same, for a built-in list of English words."""
+
+    required_argument = "NAME"
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if self.argument not in _LEXICONS:
+            raise UserError(f"There is no {self.spec}. {suggest(self.argument, _LEXICONS)}")
+
+    @functools.cached_property
+    def phrases(self) -> Sequence[str]:
+        file = resources.files(__package__) / "lexicons" / f"{self.argument}.txt"
+        lines = (line for line in file.read_text("utf-8").splitlines() if line[:1] not in ("", "#"))
+        return [phrase for line in lines for phrase in line.split(", ")]
+
+    @property
+    def description(self) -> str:
+        return _LEXICONS[self.argument]
 
 
 class Regex(Shortcut):

@@ -19,6 +19,7 @@ FOR_CLASSES = {
     "field": "debias_jax.shortcuts.wording:Field",
     "tokens": "debias_jax.shortcuts.phrases:Tokens",
     "wordlist": "debias_jax.shortcuts.phrases:WordList",
+    "lexicon": "debias_jax.shortcuts.phrases:Lexicon",
     "regex": "debias_jax.shortcuts.phrases:Regex",
     "file": "debias_jax.shortcuts.from_file:FromFile",
     "first_token": "debias_jax.shortcuts.wording:FirstToken",
@@ -47,10 +48,11 @@ def parse(spec: str, kinds: Mapping[str, str], fields: tuple[str, ...]) -> Short
         kinds: The address of each built-in kind that suits the task.
         fields: The names of the table's text columns.
     """
-    name, argument = split(spec)
+    name, _, argument = spec.partition(":")
+    code_files: tuple[str, ...] = ()
     if name in kinds:
-        kind, code_files = _import_kind(kinds[name]), tuple[str, ...]()
-    elif found := _user_kind(spec):
+        kind = _import_kind(kinds[name])
+    elif kinds and (found := _user_kind(spec)):
         name, argument = f"{found['place']}:{found['name']}", found["argument"] or ""
         place = found["place"]
         is_file = place.endswith(".py")
@@ -77,17 +79,6 @@ def parse_without_training(
     if shortcut.needs_training:
         raise UserError(f"The shortcut {spec} needs a model of its own. Give it to fit.")
     return shortcut
-
-
-def runs_code(spec: str, kinds: Mapping[str, str]) -> bool:
-    """Whether parsing a spec would run a user's code, which a stored run must be trusted for."""
-    return split(spec)[0] not in kinds and _user_kind(spec) is not None
-
-
-def split(spec: str) -> tuple[str, str]:
-    """A built-in spec's kind and its argument."""
-    kind, _, argument = spec.partition(":")
-    return kind, argument
 
 
 def _user_kind(spec: str) -> re.Match[str] | None:

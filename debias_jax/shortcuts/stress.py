@@ -22,8 +22,8 @@ from debias_jax.storage.files import digest, write_text
 
 Row = QAExample | TextExample | MultiLabelExample
 
-Answerer = Callable[[Sequence[tuple[str, ...]]], Sequence[Any]]
-"""A model: from rows of texts to a label, an answer, or the labels that apply, for each."""
+Answerer = Callable[[Sequence[tuple[str, ...]]], Sequence[str]]
+"""A model: from rows of texts to an answer for each. Several labels are joined by commas."""
 
 _EXAMPLES_SHOWN = 3
 _BEFORE, _EXCERPT = 60, 220
@@ -92,19 +92,19 @@ def _record(versions: Versions, fields: Sequence[str], label: str) -> dict[str, 
     return record
 
 
-def score(row: Row, answer: Any) -> float:
+def score(row: Row, answer: str) -> float:
     """Whether a label is right, or all of several, or else an answer's F1."""
     if isinstance(row, QAExample):
         return squad.score_answer(answer, row.accepted, _normalizer(row)).f1
     if isinstance(row, MultiLabelExample):
-        return float(set(answer) == set(row.labels))
+        return float(set(answer.split(", ")) == set(", ".join(row.labels).split(", ")))
     return float(answer == row.label)
 
 
 def measure(
     stress_sets: Sequence[StressSet],
     model: Answerer,
-    scorer: Callable[[Row, Any], float] | None = score,
+    scorer: Callable[[Row, str], float] | None = score,
 ) -> list[dict[str, Any]]:
     """For each set: flip rates and scores in percent, and a few rows that only its edit flips.
 
@@ -120,7 +120,8 @@ def measure(
     measured = []
     for stress in stress_sets:
         pairs = [(versions, [known[row.texts] for row in versions]) for versions in stress.rows]
-        figures = _flips(pairs) | {"scores": {}}
+        figures = _flips(pairs)
+        figures["scores"] = {}
         if scorer is not None:
             scores = 100 * np.mean([list(map(scorer, *pair)) for pair in pairs], axis=0)
             figures["scores"] = dict(zip(Versions._fields, scores.tolist(), strict=True))
@@ -128,7 +129,7 @@ def measure(
     return measured
 
 
-def _flips(pairs: Sequence[tuple[Versions, Sequence[Any]]]) -> dict[str, Any]:
+def _flips(pairs: Sequence[tuple[Versions, Sequence[str]]]) -> dict[str, Any]:
     flips = {
         name: [int(_differ(rows.original, answers[0], answers[at])) for rows, answers in pairs]
         for at, name in ((1, "edited"), (2, "neutral"))
@@ -150,7 +151,7 @@ def _interval(excess: np.ndarray) -> list[float]:
     return (100 * np.clip([mean - margin, mean + margin], -1, 1)).tolist()
 
 
-def _differ(row: Row, first: Any, second: Any) -> bool:
+def _differ(row: Row, first: str, second: str) -> bool:
     if isinstance(row, QAExample):
         return _normalizer(row)(first) != _normalizer(row)(second)
     return first != second
@@ -160,7 +161,7 @@ def _normalizer(row: QAExample) -> squad.Normalizer:
     return mlqa.normalize if is_unspaced(row.question) else squad.normalize
 
 
-def _example(versions: Versions, answers: Sequence[Any]) -> dict[str, str]:
+def _example(versions: Versions, answers: Sequence[str]) -> dict[str, str]:
     """The texts around their first difference."""
     original, edited = (
         row.passage if isinstance(row, QAExample) else TEXT_SEPARATOR.join(row.texts)
@@ -176,5 +177,5 @@ def _example(versions: Versions, answers: Sequence[Any]) -> dict[str, str]:
         return f"{question}{lead}{text[start : start + _EXCERPT]}{tail}"
 
     texts = {"original": excerpt(original), "edited": excerpt(edited)}
-    before, after = (a if isinstance(a, str) else ", ".join(a) or "(none)" for a in answers[:2])
+    before, after = (answer or "(none)" for answer in answers[:2])
     return {"id": row.id, **texts, "answer": before, "edited_answer": after}

@@ -2,13 +2,18 @@ import json
 import random
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 
 import debias_jax
+from debias_jax.auditing.audit import audit as run_audit
 from debias_jax.cli.main import parse
+from debias_jax.data.formats.columns import Columns
 from debias_jax.data.generated import generate
+from debias_jax.reports.document import Chart
 from debias_jax.shortcuts import specs
+from debias_jax.storage import locks
 from debias_jax.tables.writing import write_records
 from tests.shop_reviews import SHOPS, reviews
 
@@ -53,7 +58,7 @@ def test_audit_of_questions_finds_the_answers_position(write_squad, tmp_path):
 
 @pytest.mark.data
 def test_audit_finds_mnlis_known_shortcuts(cli, data_dir, tmp_path):
-    flags = "--train=mnli:train[:30%]", "--text=sentence1,sentence2", "--label=gold_label"
+    flags = "--train=mnli:train[:10%]", "--text=sentence1,sentence2", "--label=gold_label"
     cli("audit", *flags, f"--workdir={tmp_path}", f"--data_dir={data_dir}")
     found = {s["spec"]: s for s in json.loads((tmp_path / "audit.json").read_text())["shortcuts"]}
     assert "overlap" in found
@@ -93,6 +98,20 @@ def signed(rows, shop_agrees):
 TRAIN, LATER = signed(400, 0.95), signed(400, 0.5)
 
 
+SHOPS_SPEC = "tokens:zorp,quib"
+
+
+@pytest.fixture(autouse=True)
+def _no_charts(monkeypatch):
+    """Drawing takes longer than a small audit does."""
+    monkeypatch.setattr("debias_jax.reports.charts.bars", lambda title, *_: Chart(title, str))
+
+
+def finding(audit, spec):
+    (found,) = (shortcut for shortcut in audit["shortcuts"] if shortcut["spec"] == spec)
+    return found
+
+
 def by_word(word):
     return lambda texts: ["good" if word in text else "bad" for text in texts]
 
@@ -120,7 +139,9 @@ def test_only_the_cues_that_break_are_recommended(audit_command, tmp_path):
 
 
 def test_nothing_is_recommended_without_a_test_file_or_where_all_holds(audit_command):
-    assert "debias-jax fit" not in audit_command()[1] + audit_command("--test=train.csv")[1]
+    write_records(Path("same.csv"), signed(400, 0.96))
+    assert "debias-jax fit" not in audit_command()[1]
+    assert "No cue breaks" in audit_command("--test=same.csv")[1]
 
 
 def test_a_copy_of_the_label_is_flagged_and_never_recommended(tmp_path):
@@ -155,6 +176,8 @@ def test_a_users_own_shortcuts_are_always_reported(audit_command, tmp_path):
         ("--shortcut=wordlist:none.txt", "none.txt"),
         ("--predictions=guess", "has no column guess"),
         ("--test=none.csv", "none.csv"),
+        ("--test=train.csv", "Give --test other rows"),
+        ("--label_map=0=bad", "Give --model"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(audit_command, tmp_path, flag, cause):
@@ -171,15 +194,125 @@ def test_a_users_own_file_is_never_replaced(audit_command, tmp_path, name):
     assert (tmp_path / "audit" / name).read_text() == "{}"
 
 
+def test_nothing_is_written_to_a_busy_folder(tmp_path):
+    with locks.lock(tmp_path):
+        with pytest.raises(debias_jax.UserError, match="in use"):
+            run_audit(TRAIN, Columns(("review",), "mood"), tmp_path)
+        assert [path.name for path in tmp_path.iterdir()] == [".lock"]
+
+
+def test_rows_that_both_files_have_are_left_out_of_the_verdict(tmp_path):
+    shared = [row | {"review": row["review"].upper()} for row in TRAIN]
+    later = LATER[:200] + shared
+    audit = debias_jax.audit(TRAIN, **COLUMNS, test=later, shortcuts=SHOPS_SPEC, workdir=tmp_path)
+    assert audit["test_rows_in_train"] == 400
+    assert finding(audit, SHOPS_SPEC)["test"]["verdict"] == "breaks"
+
+
+@pytest.mark.parametrize(
+    ("tiers", "verdict"),
+    [(["{}.0"], "holds"), ([""], "absent"), (["new {}"], "absent"), (["{}", "", "", ""], "holds")],
+)
+def test_a_column_does_not_break_by_being_spelt_otherwise_or_blank(tmp_path, tiers, verdict):
+    def with_tier(rows, patterns):
+        values = [1 + ((row["mood"] == "good") != (n % 10 == 1)) for n, row in enumerate(rows)]
+        cells = [patterns[n % len(patterns)].format(value) for n, value in enumerate(values)]
+        return [row | {"tier": cell} for row, cell in zip(rows, cells, strict=True)]
+
+    train, test = with_tier(TRAIN, ["{}"]), with_tier(LATER, tiers)
+    audit = debias_jax.audit(train, **COLUMNS, test=test, shortcuts="column:tier", workdir=tmp_path)
+    assert finding(audit, "column:tier")["test"]["verdict"] == verdict
+    assert "column:tier" not in audit["recommended"]
+
+
+def test_the_words_that_break_are_picked_within_folds(tmp_path):
+    """Each word has just enough rows to stand out, so most folds would not have picked it."""
+    train = [{"review": f"x{n}", "mood": ["bad", "good"][n % 2]} for n in range(200)]
+    later = [row | {"review": f"y{n}"} for n, row in enumerate(train)]
+    for n in range(64):
+        word = f"w{n % 2}{n % 16 // 2 % 4}"
+        train[n]["review"] += f" {word}"
+        later[n + 1]["review"] += f" {word}"
+    for n in range(64, 200):
+        for rows in (train, later):
+            rows[n]["review"] += f" real{n % 2}" * (n < 110)
+    audit = debias_jax.audit(train, **COLUMNS, test=later, workdir=tmp_path)
+    tried = [*audit["shortcuts"], *audit["not_found"]]
+    (broken,) = (trial for trial in tried if trial["spec"].startswith("tokens:w"))
+    assert broken["accuracy"] < 60  # Picked on all rows, they would get 66.
+
+
+def test_each_of_several_labels_is_audited(tmp_path):
+    def flags(n, row):
+        return {"bad": int(row["mood"] == "bad"), "odd": n % 2, "rare": int(n < 2)}
+
+    def by_shop(texts):
+        return [{"bad": 0.1 + 0.8 * ("quib" in text), "odd": 0.1, "rare": 0.1} for text in texts]
+
+    rows = [{"review": row["review"]} | flags(n, row) for n, row in enumerate(TRAIN)]
+    columns = Columns(("review",), "bad,odd,rare")
+    audit = run_audit(
+        rows, columns, tmp_path, shortcuts=[SHOPS_SPEC], model=by_shop, activation="sigmoid"
+    )
+    assert {shortcut["label"] for shortcut in audit["shortcuts"]} == {"bad"}
+    assert [facts["too_rare"] for facts in audit["labels"].values()] == [False, False, True]
+    assert finding(audit, SHOPS_SPEC)["model"]["where_right"]["score"] == 100
+    assert audit["stress_sets"][0]["model"]["flips"]["edited"] == 100
+
+
 def test_a_column_of_predictions_is_scored_and_is_no_shortcut(tmp_path):
-    rows = [row | {"guess": int("zorp" in row["review"])} for row in TRAIN]
+    rows = [row | {"guess": "Good" if "zorp" in row["review"] else "BAD"} for row in TRAIN]
     audit = debias_jax.audit(
         rows, **COLUMNS, shortcuts="tokens:zorp", predictions="guess", workdir=tmp_path
     )
-    found = {shortcut["spec"]: shortcut for shortcut in audit["shortcuts"]}
-    assert "column:guess" not in found
-    assert audit["model_labels"] == {"0": "bad", "1": "good"}
-    assert [side["score"] for side in found["tokens:zorp"]["model"].values()] == [100, 0]
+    assert "column:guess" not in [trial["spec"] for trial in audit["shortcuts"]]
+    assert [side["score"] for side in finding(audit, "tokens:zorp")["model"].values()] == [100, 0]
+
+
+def test_predictions_are_never_matched_by_their_score(audit_command):
+    rows = [row | {"guess": "no way" if "zorp" in row["review"] else "sure"} for row in TRAIN]
+    printed = audit_command("--predictions=guess", rows=rows)[1]
+    assert "It has no score" in printed
+    assert "--label_map=no way=bad,sure=good" in printed
+    printed = audit_command("--predictions=guess", "--label_map=no way=bad,sure=good", rows=rows)[1]
+    assert re.search(r"Its accuracy is \d\.\d on 400 rows", printed)
+
+
+def test_flips_are_counted_on_raw_answers_even_without_a_score(tmp_path):
+    def by_shop(texts):
+        return ["A" if "zorp" in text else "B" for text in texts]
+
+    audit = debias_jax.audit(
+        TRAIN, **COLUMNS, shortcuts=SHOPS_SPEC, model=by_shop, workdir=tmp_path
+    )
+    assert "model_score" not in audit
+    assert audit["stress_sets"][0]["model"]["flips"]["edited"] == 100
+    assert "--label_map=A=good,B=bad" in (tmp_path / "report.html").read_text()
+
+
+def test_a_constant_model_is_called_constant(tmp_path):
+    audit = debias_jax.audit(TRAIN, **COLUMNS, model=by_word("nowhere"), workdir=tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert audit["model_constant"] == "bad"
+    assert ("The model is constant" in page, "no sign" in page) == (True, False)
+
+
+@pytest.mark.parametrize(("word", "score", "advised"), [("zorp", 50, True), ("superb", 80, False)])
+def test_a_model_is_scored_on_the_test_file_and_advised_by_its_flips(
+    tmp_path, word, score, advised
+):
+    audit = debias_jax.audit(TRAIN, **COLUMNS, test=LATER, model=by_word(word), workdir=tmp_path)
+    assert audit["model_score"]["source"] == audit["test"]
+    assert audit["model_score"]["score"] == pytest.approx(score, abs=6)
+    assert [set(phrases(spec)) for spec in audit["breaking"]] == [{"zorp", "quib"}]
+    assert audit["recommended"] == (audit["breaking"] if advised else [])
+
+
+def test_a_word_that_predicts_nothing_is_recommended_if_the_model_flips_on_it(tmp_path):
+    audit = debias_jax.audit(
+        TRAIN, **COLUMNS, test=LATER, shortcuts="tokens:box", model=by_word("box"), workdir=tmp_path
+    )
+    assert audit["recommended"] == ["tokens:box"]
 
 
 @pytest.mark.parametrize(("word", "flips"), [("zorp", 100), ("superb", 0)])

@@ -129,7 +129,7 @@ def test_rows_with_several_labels_are_edited_and_scored():
     edited = stress_set(corpus_of_rows(rows, labels["good"]), "tokens:northgate,riverside", rows)
 
     def by_shop(inputs):
-        return [labels["good" if "Northgate" in text else "bad"] for (text,) in inputs]
+        return ["long, kind" if "Northgate" in text else "" for (text,) in inputs]
 
     (measured,) = stress.measure([edited], by_shop)
     assert measured["scores"] == {"original": 100, "edited": 0, "neutral": 100}

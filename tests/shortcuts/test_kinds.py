@@ -75,6 +75,24 @@ def test_cues_need_no_spaces_and_keep_their_marks(spec, text, expected):
     assert seen(spec, text) == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("identity", ["muslims", "asylum seekers"]),
+        ("names", ["priya"]),
+        ("places", ["new zealand"]),
+    ],
+)
+def test_a_built_in_list_has_plurals_and_phrases_and_no_common_word(name, expected):
+    text = "Will Priya tell us of Muslims and asylum seekers in New Zealand?"
+    assert seen(f"lexicon:{name}", text) == expected
+
+
+def test_a_list_that_is_not_built_in_is_refused():
+    with pytest.raises(UserError, match="Did you mean identity"):
+        parse("lexicon:identities")
+
+
 def test_a_word_list_has_a_phrase_on_each_line(tmp_path):
     (tmp_path / "list.txt").write_bytes(b"\xef\xbb\xbfNew York\r\n\r\nwell, yes\r\nold\r\n")
     spec = f"wordlist:{tmp_path}/list.txt"

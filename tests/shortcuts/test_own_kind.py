@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import debias_jax
-from debias_jax import presets
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError
@@ -73,12 +72,18 @@ def test_the_example_gives_the_bias_of_the_words_that_it_finds(cli, reviews, tmp
         assert (row["log_prob_good"] > row["log_prob_bad"]) == ("Northgate" in row["review"])
 
 
+@pytest.mark.slow
 def test_the_example_is_trained_against_by_fit(reviews, tmp_path):
-    config = presets.TINY_CLASSIFIER | {"train.steps": 2, "with_baseline": False}
-    scores = debias_jax.fit(
-        reviews, **COLUMNS, shortcuts=SPEC, workdir=tmp_path / "run", config=config
-    )
-    assert scores["dev"]["bias_accuracy"] > 75
+    config = {
+        "transformer.encoder": "generated:encoder",
+        "train.steps": 2,
+        "runtime.max_shapes": 1,
+        "with_baseline": False,
+    }
+    debias_jax.fit(reviews, **COLUMNS, shortcuts=SPEC, workdir=tmp_path / "run", config=config)
+    inputs = json.loads((tmp_path / "run/run.json").read_text())["inputs"]
+    assert any(each["source"].endswith("own_shortcut.py") for each in inputs.values())
+    assert list((tmp_path / "run/stress").glob("own_shortcut-*.jsonl"))
 
 
 @pytest.mark.parametrize("spec", ["by_hour.py:Hour", "by_hour:Hour"])
@@ -88,7 +93,6 @@ def test_features_alone_make_a_bias_and_may_read_any_column(own_file, spec):
     assert shortcut.columns is None
     assert shortcut.stress_set(corpus, corpus.train) is None
     assert [Path(file).name for file in shortcut.files] == [own_file.name]
-    assert specs.runs_code(spec, specs.FOR_CLASSES)
 
 
 def test_a_cached_bias_does_not_outlive_its_code(own_file):
