@@ -20,13 +20,14 @@ def scores(problems: Sequence[Problem], groups: Groups | None = None) -> dict[st
     `worst_group_accuracy` and `mean_group_accuracy` are left out if every cell is too small.
     """
     by_problem = [_problem_scores(problem) for problem in problems]
-    figures = {
-        name: fmean(found[name] for found in by_problem if name in found)
-        for name in dict.fromkeys(name for found in by_problem for name in found)
-    }
-    for problem, found in zip(problems, by_problem, strict=True):
-        if problem.label is not None:
-            figures |= {f"{name}/{problem.label}": found[name] for name in found if "/" not in name}
+    figures = {name: value for found in by_problem for name, value in found.items()}
+    for name in [name for name in figures if "/" not in name and problems[0].label is not None]:
+        labels = {
+            f"{name}/{problem.label}": found[name]
+            for problem, found in zip(problems, by_problem, strict=True)
+            if name in found
+        }
+        figures |= labels | {name: fmean(labels.values())}
     return figures if groups is None else figures | _group_scores(problems, groups)
 
 

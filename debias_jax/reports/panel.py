@@ -97,16 +97,16 @@ class Panel:
         return [Section(title, parts, in_terminal=True)]
 
     def details(self, where: str) -> list[Section]:
-        if not self._last.problems:
-            return []
-        parts = {
-            "Overall": self._overall(),
-            "At equal false-positive rates": self._at_equal_rates(),
-            "By label": self._by_label(),
-            "Errors and ranking in each group": self._by_group(),
-            "Calibration": self._calibration(),
-            "The confusion matrix": self._confusion(),
-        }
+        """The sections that follow the examples."""
+        parts = {"Overall": self._overall()}
+        if self._last.problems:
+            parts |= {
+                "At equal false-positive rates": self._at_equal_rates(),
+                "By label": self._by_label(),
+                "Errors and ranking in each group": self._by_group(),
+                "Calibration": self._calibration(),
+                "The confusion matrix": self._confusion(),
+            }
         return [Section(f"{title}, on {where}", found) for title, found in parts.items() if found]
 
     @property
@@ -115,7 +115,10 @@ class Panel:
 
     @functools.cached_property
     def _figures(self) -> dict[str, dict[str, float]]:
-        return {name: scores(model.problems, model.groups) for name, model in self.models.items()}
+        return {
+            name: scores(model.problems, model.groups) if model.problems else {}
+            for name, model in self.models.items()
+        }
 
     def _table(self, header: Sequence[str], rows: Sequence[Row], text_columns: int) -> Table:
         """Each model's figure, with the paired change, or else the last model's interval."""
@@ -144,8 +147,12 @@ class Panel:
         return Table(header, grouped(table), text_columns).without_empty_columns()
 
     def _overall(self) -> list[Part]:
-        rows = [([title], key) for key, title in FIGURES.items()]
-        return [self._table([""], rows, 1)] if self.comparison else []
+        if self.comparison is None:
+            return []
+        specs = (entry["spec"] for entry in self.comparison.stress_sets)
+        flips = {f"flips/{spec}": f"flipped by editing {shortened(spec)}" for spec in specs}
+        titles = {"score": "score"} | FIGURES | flips
+        return [self._table([""], [([title], key) for key, title in titles.items()], 1)]
 
     def _at_equal_rates(self) -> list[Part]:
         if self.comparison is None or AT_OLD_RATE + BALANCED not in self.comparison.changes:
@@ -173,7 +180,7 @@ class Panel:
             for cell in all_cells(problems)
             for key, title in titles.items()
         ]
-        return [self._table(["label", ""], rows, 2)]
+        return [*filter(None, [_positive_note(self._last)]), self._table(["label", ""], rows, 2)]
 
     def _by_group(self) -> list[Part]:
         _, problems, groups = self._last
@@ -196,7 +203,7 @@ class Panel:
         if not rows:
             return []
         note = (
-            f"{describe_positive(self._last)} A low BPSN AUC means that the group's negatives "
+            f"{_positive_note(self._last)} A low BPSN AUC means that the group's negatives "
             "outscore other rows' positives, and a low BNSP AUC that its positives score below "
             "other rows' negatives. No threshold changes an AUC."
         )
@@ -236,7 +243,7 @@ class Panel:
         return [Table(["", "label", *answers], grouped(rows), 2)]
 
 
-def describe_positive(scored: Scored) -> str:
+def _positive_note(scored: Scored) -> str:
     """A sentence on what a false positive is, or nothing if there are more than two classes."""
     problem = scored.problems[0]
     if problem.label is not None:

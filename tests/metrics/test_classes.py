@@ -32,6 +32,7 @@ def test_the_scores_are_scikit_learns(labels):
     }
     assert {name: figures[name] / 100 for name in expected} == pytest.approx(expected, abs=1e-3)
     confusion = [[figures.get(f"confusion/{g}/{a}", 0) for a in labels] for g in labels]
+    assert isinstance(confusion[0][0], int)
     assert confusion == metrics.confusion_matrix(gold, answers).tolist()
 
 
