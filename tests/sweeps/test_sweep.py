@@ -265,4 +265,4 @@ def test_each_variant_shows_its_own_cells(cli, tmp_path):
     status, _, error = cli("sweep", "--config=mnli_synthetic:demo", *flags, f"--workdir={tmp_path}")
     assert status == 0, error
     page = (tmp_path / "report.html").read_text()
-    assert all(f"Accuracy in each cell, {name}" in page for name in ("excluder", "dependent"))
+    assert all(f"each group, on dev, {name}" in page for name in ("excluder", "dependent"))
