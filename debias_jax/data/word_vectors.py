@@ -100,7 +100,7 @@ def load(
     if generated := re.fullmatch(r"generated:vectors:([1-9]\d*)", source):
         return GeneratedVectors(int(generated[1]))
     if source.startswith("hub:"):
-        return _from_encoder(hub.locate(source.removeprefix("hub:"), data_dir))
+        return _from_encoder(hub.find(source.removeprefix("hub:"), data_dir))
     file = sources.locate(source, data_dir, like="glove:6b")
     wanted = {form for word in vocabulary() for form in (word, word.lower())}
     return from_arrays(
@@ -112,15 +112,14 @@ def load(
     )
 
 
-def _from_encoder(name: str) -> PieceVectors:
-    folder = hub.model_folder(name)
-    tables = hub.load_weights(folder, lambda key: key.endswith("word_embeddings.weight"))
-    if not tables:
-        raise UserError(f"{name} has no word_embeddings.weight. Use a BERT-like encoder.")
-    table = next(iter(tables.values()))
+def _from_encoder(files: hub.ModelFiles) -> PieceVectors:
+    weights = files.weights()
+    table = next((weights[key] for key in weights if key.endswith("word_embeddings.weight")), None)
+    if table is None:
+        raise UserError(f"{files.name} has no word_embeddings.weight. Use a BERT-like encoder.")
     # Encoders normalise their embeddings before use, so the raw table is tiny and off-centre.
     table = table - table.mean(axis=0)
-    return PieceVectors(hub.load_tokenizer(folder), table / table.std())
+    return PieceVectors(files.tokenizer().tokenizer, table / table.std())
 
 
 def read_vectors(file: DataFile, wanted: Collection[str]) -> ListedVectors:

@@ -29,7 +29,7 @@ def tune(
     has_cells = given.task == "classification" and given.has_decision_rule
     methods = (*_METHODS, *_WITH_GROUPS) if has_cells else _METHODS
     plan = Plan(methods if given.shortcuts else ["none"], tune=True, max_drop=max_drop)
-    done = sweep(configure, plan, folder.candidates, inputs.data_dir)
+    done = sweep(configure, plan, folder.candidates, inputs)
     chosen = done.chosen
     assert chosen is not None
     folder.check_settings(chosen.settings)

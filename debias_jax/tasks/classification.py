@@ -12,8 +12,7 @@ from debias_jax.data.formats.columns import Columns
 from debias_jax.data.loading import read_labelled_text, read_split
 from debias_jax.errors import UserError
 from debias_jax.losses.targets import Targets
-from debias_jax.metrics import hans
-from debias_jax.metrics.classes import class_scores
+from debias_jax.metrics import hans, scores
 from debias_jax.metrics.constant import warn_of_constant
 from debias_jax.metrics.problems import Problem
 from debias_jax.parts.encoded import Encoded, Outputs, Shape
@@ -112,8 +111,7 @@ class ClassificationTask(Task):
         if self._is_two_way(examples):
             heuristics = [example.group for example in examples]
             return hans.hans_from_probabilities(gold, heuristics, predictions, self.labels)
-        scores = class_scores(np.asarray(self.classes(examples)), predictions, self.labels)
-        return {"accuracy": self._accuracy(examples, predictions)} | scores
+        return scores(self.problems(examples, predictions))
 
     def classes(self, examples: Sequence[TextExample]) -> np.ndarray | None:
         numbers = {label: number for number, label in enumerate(self.labels)}

@@ -61,7 +61,9 @@ class SpanTask(Task):
     def read(
         self, source: str, data_dir: Path | None, *, name: str, labelled: bool, columns: Columns
     ) -> Split:
-        return read_split(read_questions, source, data_dir, labelled=labelled, columns=columns)
+        """A question with no answer cannot be trained on, but it is scored."""
+        options = {"labelled": labelled, "unanswerable": name != "train"}
+        return read_split(read_questions, source, data_dir, columns=columns, **options)
 
     def make_trainable(self, split: Split[QAExample]) -> None:
         lost = [example.id for example in split.examples if not example.spans]

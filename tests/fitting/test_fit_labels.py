@@ -8,13 +8,13 @@ import pytest
 import debias_jax
 from debias_jax.runs.run_folder import RunFolder
 
-KEYS = {"transformer.encoder": "generated:encoder", "train.learning_rate": 3e-3}
-KEYS |= {"train.epochs": 3, "runtime.max_shapes": 1}
+KEYS = {"transformer.encoder": "generated:encoder", "train.learning_rate": 1e-3}
+KEYS |= {"train.epochs": 4, "runtime.max_shapes": 1}
 LABELS = ["rude", "spam"]
 
 
 def posts(seed, count, agreement):
-    """A word tells each label four times in five. A post's forum goes with `rude`."""
+    """Three words hint at each label. A post's forum goes with `rude`."""
     draw, rows = random.Random(seed), []
     for _ in range(count):
         flags = {"rude": draw.random() < 0.4, "spam": draw.random() < 0.2}
@@ -28,7 +28,7 @@ def posts(seed, count, agreement):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     first = tmp_path_factory.mktemp("labels") / "first"
-    data = {"train": posts(0, 2_500, 0.95), "test": posts(1, 1_000, 0.5)}
+    data = {"train": posts(0, 2_500, 0.85), "test": posts(1, 1_000, 0.5)}
     debias_jax.fit(
         **data, text="text", label=LABELS, shortcuts="column:forum", workdir=first, config=KEYS
     )

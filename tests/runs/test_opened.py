@@ -223,3 +223,15 @@ def test_a_reader_with_few_positions_reads_a_long_passage(tmp_path):
     (answer,) = model.predict([("Fine?", "good poor " * 40)])
     assert answer
     assert answer in "good poor " * 40
+
+
+def test_a_reader_that_always_answers_misses_every_unanswerable_question(cli, tmp_path):
+    questions = [
+        {"id": "a", "question": "Fine?", "answers": [{"text": "good", "answer_start": 0}]},
+        {"id": "b", "question": "Poor?", "answers": [], "is_impossible": True},
+    ]
+    paragraphs = [{"context": "good", "qas": questions}]
+    (tmp_path / "v2.json").write_text(json.dumps({"data": [{"paragraphs": paragraphs}]}))
+    model = save(tmp_path, 2, "QuestionAnswering")
+    scores = json.loads(cli("eval", f"--model={model}", f"--input={tmp_path}/v2.json")[1])["input"]
+    assert (scores["f1"], scores["answerable_f1"], scores["unanswerable_f1"]) == (50, 100, 0)
