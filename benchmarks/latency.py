@@ -17,7 +17,9 @@ import transformers
 import debias_jax
 
 _WORDS = "the kettle came late but it is sturdy and boils quickly so I would buy it again".split()
-_CALLS, _FEWEST_WORDS, _MOST_WORDS = 200, 3, 100
+_CALLS = 200
+_FEWEST_WORDS = 3
+_MOST_WORDS = 100
 _CLOCKS = {"CPU time": time.process_time, "wall clock": time.perf_counter}
 
 
@@ -48,7 +50,10 @@ def main(name: str) -> None:
     titles = map(", ".join, itertools.product(models, _CLOCKS))
     for title, (first, *later) in zip(titles, times.reshape(len(texts), -1).T, strict=True):
         median, slow = np.percentile(later, [50, 95])
-        print(f"{title}: first call {first:.0f} ms, median {median:.1f} ms, 95% {slow:.1f} ms")
+        print(
+            f"{title}: first call {first:.0f} ms, median {median:.1f} ms, 95% {slow:.1f} ms, "
+            f"slowest later call {max(later):.0f} ms"
+        )
 
 
 if __name__ == "__main__":

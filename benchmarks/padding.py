@@ -22,7 +22,8 @@ _LAYOUTS = {"1 CPU": ("cpu", 1), "1 accelerator": ("tpu", 1), "8 accelerators": 
 
 def measure(name: str, data_dir: Path | None) -> list[list[str]]:
     """Shapes follow from the lengths and the kind of device, so no accelerator is needed."""
-    workload, rows = WORKLOADS[name], []
+    workload = WORKLOADS[name]
+    rows = []
     settings = load_settings(workload.config, workload.overrides | {"bias": None})
     run = dry_run.untrained_run(settings, Devices(1), data_dir)
     for title, (platform, count) in _LAYOUTS.items():

@@ -37,7 +37,7 @@ class Ragged:
         return cls.from_lengths(values, np.sum([part.lengths for part in parts], axis=0))
 
     def to_matrix(self) -> np.ndarray:
-        """For rows of one length."""
+        """The rows as a matrix, if they have one length."""
         return self.flatten().reshape(len(self), -1)
 
     def __len__(self) -> int:

@@ -37,7 +37,8 @@ class Ours:
             hardware.cpu_devices(settings, resolve(settings).architecture)
         )
         self._run = run = dry_run.untrained_run(settings, devices, data_dir)
-        self._workload, self._compilations = workload, 0
+        self._workload = workload
+        self._compilations = 0
         jax.config.update("jax_enable_compilation_cache", False)
         jax.monitoring.register_event_duration_secs_listener(self._count_compilation)
 
@@ -53,9 +54,11 @@ class Ours:
 
         self._step: Callable[[Batch], Any] = train
         if workload.train:
-            groups, self._batcher = list(map(trainer.order, range(_SAMPLED_STEPS))), trainer.batcher
+            groups = list(map(trainer.order, range(_SAMPLED_STEPS)))
+            self._batcher = trainer.batcher
         else:
-            predictor, params = run.predictor, trainer.params(state)
+            predictor = run.predictor
+            params = trainer.params(state)
             params = run.devices.replicate(params)
             groups, self._batcher = predictor.plan(params, data)
             self._step = lambda batch: predictor.step(params, batch)
@@ -110,7 +113,9 @@ class Ours:
 
     def round(self) -> dict[str, float]:
         """`waiting` is the time that the host spent on input with no step left in flight."""
-        compilations, waiting, count = self._compilations, 0.0, len(self._rows)
+        compilations = self._compilations
+        waiting = 0.0
+        count = len(self._rows)
         in_flight: collections.deque[Any] = collections.deque()
         with prefetch(self._batch, range(count)) as batches:
             # A run starts its pipeline once, so a round must not pay for that.
@@ -140,7 +145,8 @@ class Ours:
         del self._step
         penalised = _trainer(self._run, "learned_mixin_h")
         plain = _trainer(self._run, "none", init=penalised.objective.method.init)
-        state, batch = _first_state(self._run, penalised), self._batch(len(self._rows) // 2)
+        state = _first_state(self._run, penalised)
+        batch = self._batch(len(self._rows) // 2)
 
         def timed(trainer: Trainer) -> float:
             nonlocal state
@@ -210,7 +216,8 @@ def useful_flops(workload: Workload, params: Any, lengths: np.ndarray) -> float:
         for path, leaf in jax.tree.leaves_with_path(params["model"])
         if (name := jax.tree_util.keystr(path, simple=True, separator="/")).endswith("kernel")
     }
-    passes, flops = 3 if workload.train else 1, 0.0
+    passes = 3 if workload.train else 1
+    flops = 0.0
     if not workload.is_recurrent:
         layers = {name: int(at[1]) for name in kernels if (at := re.search(r"layer_(\d+)", name))}
         for name, layer in layers.items():

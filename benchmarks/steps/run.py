@@ -33,7 +33,8 @@ def measure(
             worker.Peer, workload, path, compiled=compiled, bfloat16=flags.bfloat16
         )
     # The sides alternate, so that a change in the machine's speed falls on both, and on the peak.
-    rounds, rates = [], {"ours": 0.0, "peer": 0.0}
+    rounds = []
+    rates = {"ours": 0.0, "peer": 0.0}
     for _ in range(1 + flags.rounds):
         rounds.append((ours.call("round"), peer.call("round")))
         for side, process in (("ours", ours), ("peer", peer)):
@@ -90,7 +91,7 @@ def _machine() -> dict[str, object]:
 
 
 def report(results: list[dict[str, Any]]) -> str:
-    """In Markdown. Speeds are in examples a second."""
+    """The results in Markdown. Speeds are in examples a second."""
     speeds, costs = [], []
     for result in results:
         sides = result["ours"], result["peer"]

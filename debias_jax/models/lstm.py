@@ -85,7 +85,8 @@ def unroll(
     """
 
     def step(carry: Carry, inputs: tuple) -> tuple[Carry, tuple[Array, Array, Array]]:
-        (state, memory), (projected, keep, real) = carry, inputs
+        state, memory = carry
+        projected, keep, real = inputs
         gates = projected + _kept(state, keep) @ kernels
         state, next_memory = _cell(gates, memory, real)
         return (state, next_memory), (state, gates, memory)
@@ -115,7 +116,8 @@ def _recur_backward(saved: tuple, d_states: Steps) -> tuple[Steps, Kernels, None
     transposed = kernels.swapaxes(1, 2)
 
     def step(carry: Carry, inputs: tuple) -> tuple[Carry, Array]:
-        (d_state, d_memory), (gates, memory, keep, real, d_output) = carry, inputs
+        d_state, d_memory = carry
+        gates, memory, keep, real, d_output = inputs
         _, pull_back = jax.vjp(functools.partial(_cell, real=real), gates, memory)
         d_gates, d_memory = pull_back((d_state + d_output, d_memory))
         return (_kept(d_gates @ transposed, keep), d_memory), d_gates

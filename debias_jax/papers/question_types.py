@@ -71,7 +71,7 @@ class TypeClassifier:
         return classifier
 
     def probabilities(self, questions: Questions) -> np.ndarray:
-        """In the order of `QUESTION_TYPES`."""
+        """Each type's probability, in the order of `QUESTION_TYPES`."""
         return self.calibration.predict_proba(self._features(questions))
 
     def stages(self, questions: Questions) -> dict[str, list[str]]:

@@ -31,7 +31,9 @@ from debias_jax.storage.files import DataFile
 from debias_jax.training.devices import Devices
 from debias_jax.training.inference import Predictor
 
-_WINDOW, _OVERLAP, _SENTENCE_TOKENS = 512, 64, 256
+_WINDOW = 512
+_OVERLAP = 64
+_SENTENCE_TOKENS = 256
 
 
 @dataclasses.dataclass(frozen=True)

@@ -64,7 +64,8 @@ def test_a_run_that_does_not_fit_exits_with_1(cli, monkeypatch, refused):
 def test_mistakes_are_explained(cli, monkeypatch, flag, message):
     monkeypatch.setitem(sys.modules, "libtpu", None)
     monkeypatch.delenv("TPU_LIBRARY_PATH", raising=False)
-    status, _, error = cli("compile", *TINY, "--topology=cpu:1", flag)
+    flags = [flag] if flag.startswith("--topology") else ["--topology=cpu:1", flag]
+    status, _, error = cli("compile", *TINY, *flags)
     assert status == 2
     assert message in " ".join(error.split())
 

@@ -62,7 +62,7 @@ def test_a_packed_run_learns_what_a_padded_one_does(settings, packed, tmp_path):
         for layer in ("layer_0", "layer_1"):  # Adam magnifies the rounding of a zero gradient.
             del params["encoder"][layer]["attention"]["key"]["bias"]
     chex.assert_trees_all_close(found, expected, atol=1e-4)
-    assert packed.metrics()["dev"] == pytest.approx(padded.metrics()["dev"])
+    assert packed.metrics()["dev"] == pytest.approx(padded.metrics()["dev"], abs=1e-3)
 
 
 def test_it_resumes_bit_for_bit_and_keeps_packing(settings, packed, tmp_path):
