@@ -7,7 +7,7 @@ the real classes and floored at a log-probability of -80. No gradient is stopped
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Integer, Real
+from jaxtyping import Bool, Float, Integer, Real
 
 from debias_jax.losses.distributions import (
     ClassMask,
@@ -112,6 +112,17 @@ def reweight(
         )
     gold = jax.nn.one_hot(labels, bias_probs.shape[-1], dtype=bool)
     return jnp.where(gold.any(axis=-1), reweight(bias_log_probs, gold), 0.0)
+
+
+def smooth(bias_log_probs: Scores, smoothing_logit: Float[ArrayLike, ""]) -> LogProbs:
+    """VQA's learned smoothing, `log(b + sigmoid(a))`, which softens a bias's zeros (footnote 4).
+
+    The functions above normalise the result.
+
+    >>> jnp.exp(smooth(jnp.log(jnp.array([0.0, 1.0])), 0.0)).round(2)
+    Array([0.5, 1.5], dtype=float32)
+    """
+    return jnp.logaddexp(normalize_bias(bias_log_probs), jax.nn.log_sigmoid(smoothing_logit))
 
 
 def _gated_bias(bias_log_probs: Scores, gate_logit: ArrayLike, where: ClassMask | None) -> LogProbs:

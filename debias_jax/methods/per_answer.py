@@ -5,7 +5,7 @@ import dataclasses
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from debias_jax.losses.smoothing import smooth
+from debias_jax.losses.ensembles import smooth
 from debias_jax.parts import Method, ModelOutput, Targets, Terms
 from debias_jax.parts.method import Metrics, Params, State
 
