@@ -51,6 +51,9 @@ class Batcher(abc.ABC):
         local_indices: The part of the first axis that this host collates. By default, all.
     """
 
+    shapes: Sequence[Shape] = ()
+    """The shapes that were fitted to the data, cheapest first."""
+
     def __init__(
         self, data: Dataset, layout: tuple[int, ...], local_indices: Sequence[int] | None
     ) -> None:

@@ -14,7 +14,7 @@ from debias_jax.errors import Stopped
 from debias_jax.parts.method import Params, State
 from debias_jax.progress import progress_bar
 from debias_jax.training import hosts
-from debias_jax.training.batching import Dataset, PackedBatcher, PaddedBatcher, prefetch
+from debias_jax.training.batching import Batcher, Dataset, PackedBatcher, PaddedBatcher, prefetch
 from debias_jax.training.checkpoints import Checkpoints
 from debias_jax.training.compiling import FOR_ONE_CALL, Programs
 from debias_jax.training.devices import Devices, max_across
@@ -160,7 +160,7 @@ class Trainer:
         monitor.flush()
         return state
 
-    def _batcher(self) -> PaddedBatcher | PackedBatcher:
+    def _batcher(self) -> Batcher:
         order = self.order
         samples = self.sampled_batches
         if order.balanced:  # Every epoch and every seed then has batches of the same lengths.

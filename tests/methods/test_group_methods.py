@@ -59,7 +59,8 @@ def batch(method, *layout):
 
 
 @functools.cache
-def differentiate(method, *layout):
+def differentiate(name, *layout):
+    method = METHODS[name]
     objective = Objective(Linear(), method)
     ((params, state),) = objective.init(*batch(method)[:2], key=jax.random.key(0))
     function = functools.partial(gradient, objective, method, list(params))
@@ -77,18 +78,18 @@ def differentiate(method, *layout):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_the_gradient_and_the_state_do_not_depend_on_how_a_batch_is_cut(name):
-    whole = differentiate(METHODS[name], 1, 1)
+    whole = differentiate(name, 1, 1)
     for layout in ((4, 1), (2, 2)):
-        chex.assert_trees_all_close(differentiate(METHODS[name], *layout), whole, atol=1e-6)
+        chex.assert_trees_all_close(differentiate(name, *layout), whole, atol=1e-6)
 
 
 def test_group_balanced_is_the_mean_over_cells():
-    losses, _, value, _ = differentiate(METHODS["group_balanced"], 4, 1)
+    losses, _, value, _ = differentiate("group_balanced", 4, 1)
     assert value == pytest.approx(np.mean(np.bincount(CELLS, losses) / np.bincount(CELLS)))
 
 
 def test_group_dro_draws_the_cells_evenly_and_favours_the_worst():
-    losses, _, value, log_weights = differentiate(METHODS["group_dro"], 4, 1)
+    losses, _, value, log_weights = differentiate("group_dro", 4, 1)
     by_cell = np.bincount(CELLS, losses) / np.bincount(CELLS)
     assert np.exp(log_weights) == pytest.approx(special.softmax(0.5 * by_cell), abs=1e-6)
     assert value == pytest.approx(np.exp(log_weights) @ by_cell)
@@ -98,7 +99,7 @@ def test_group_dro_draws_the_cells_evenly_and_favours_the_worst():
 
 
 def test_jtt_counts_the_first_passs_errors_four_times():
-    losses, _, value, _ = differentiate(METHODS["jtt"], 4, 1)
+    losses, _, value, _ = differentiate("jtt", 4, 1)
     assert value == pytest.approx(np.average(losses, weights=1 + 3 * CLASSES))
 
 
