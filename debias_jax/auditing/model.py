@@ -13,7 +13,7 @@ from debias_jax.data.examples import QAExample, Split, TextExample
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.labels import AmbiguousLabels, LabelMap, in_order, match_labels
 from debias_jax.errors import UserError, suggest
-from debias_jax.metrics.cells import Z_95
+from debias_jax.metrics.intervals import Z_95
 from debias_jax.runs.opened import OpenedModel
 from debias_jax.shortcuts import stress
 from debias_jax.shortcuts.stress import Row, StressSet

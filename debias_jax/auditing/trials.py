@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
 from debias_jax.data.shortcut import Shortcut
-from debias_jax.metrics.cells import Z_95
+from debias_jax.metrics.intervals import Z_95
 
 TransferStatus = Literal["holds", "breaks", "unclear", "absent"]
 

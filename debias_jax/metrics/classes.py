@@ -160,6 +160,6 @@ def _group_scores(problems: Sequence[Problem], groups: Groups) -> dict[str, floa
 def class_scores(
     classes: np.ndarray, probabilities: np.ndarray, labels: Sequence[str]
 ) -> dict[str, float]:
-    """TEMPORARY: until tasks/classification.py calls `scores`."""
+    """TEMPORARY: until benchmarks/linear_references.py calls `scores`."""
     answers = probabilities.argmax(axis=1)
     return scores([Problem(None, tuple(labels), classes, answers, probabilities)])

@@ -103,7 +103,7 @@ class Comparison:
     @property
     def gains(self) -> list[str]:
         """The figures that are better beyond noise, and not for a moved threshold."""
-        if self.is_threshold_move or self._has_given_up:
+        if self.is_threshold_move or self.only_guesses:
             return []
         is_higher = self._rose(self.main) and not self._vanishes(self.main)
         names = [self.main] if is_higher else []
@@ -149,7 +149,12 @@ class Comparison:
         )
 
     @property
-    def _has_given_up(self) -> bool:
+    def still_flips(self) -> bool:
+        """Whether the new model leans on the shortcut of any stress set."""
+        return any(leans(entry["after"]) for entry in self.stress_sets)
+
+    @property
+    def only_guesses(self) -> bool:
         """Whether the new model only guesses, which evens out the groups and mends nothing."""
         if not self.after.problems or self._rose(BALANCED):
             return False

@@ -140,10 +140,8 @@ class Panel:
             ]
             if any(figures):
                 table.append([*words, *figures])
-        interval = (
-            "95% interval" if len(self.models) == 1 else f"{[*self.models][-1]}, 95% interval"
-        )
-        header = [*header, *self.models, interval, "change, with its 95% interval", "linear"]
+        interval = "95% interval" if len(self.models) == 1 else f"{[*self.models][-1]} [95%]"
+        header = [*header, *self.models, interval, "change [95%]", "linear"]
         return Table(header, grouped(table), text_columns).without_empty_columns()
 
     def _overall(self) -> list[Part]:

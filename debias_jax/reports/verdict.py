@@ -28,7 +28,7 @@ from debias_jax.storage.migrations import read_versioned
 from debias_jax.sweeps.compare import SeedGroup
 
 _NAMES = {
-    WORST: "worst-group accuracy",
+    WORST: "accuracy in the worst group",
     MEAN: "the mean accuracy over the groups",
     BALANCED: "balanced accuracy",
     "accuracy": "accuracy",
@@ -37,7 +37,7 @@ _NAMES = {
 _WIDE_GAP = 10
 """In points. A group that lags by less may only be harder than the others."""
 _MOST_PRICE = 1 / 3
-"""The share of its in-domain score that debiasing may cost before that is harm."""
+"""The share of its overall score that debiasing may cost before that is harm."""
 
 
 class Outcome(enum.StrEnum):
@@ -48,7 +48,7 @@ class Outcome(enum.StrEnum):
     NO_GAIN = "no_gain"
     THRESHOLD_MOVED = "only_the_threshold_moved"
     UNPROVEN = "unproven"
-    """In-domain rows show the price of debiasing, and cannot show its gain."""
+    """The rows show the usual price of debiasing, and no gain that pays for it."""
     DID_HARM = "did_harm"
     CONSTANT = "constant"
     TOO_FEW_ROWS = "too_few_rows"
@@ -61,8 +61,8 @@ _OF_RUN = {
     "only if you can accept what remains.",
     Outcome.NO_GAIN: "There is no reason to prefer this model: no gain is beyond noise.",
     Outcome.THRESHOLD_MOVED: "There is no reason to prefer this model: only the threshold moved.",
-    Outcome.UNPROVEN: "Do not ship yet: these rows show what debiasing cost, and no gain beyond "
-    "noise. Score it on rows where the shortcut fails.",
+    Outcome.UNPROVEN: "Do not ship yet: debiasing has a price, and these rows do not show that it "
+    "pays. Score it on more rows where the shortcut fails.",
     Outcome.DID_HARM: "Do not ship this model: debiasing did harm.",
     Outcome.CONSTANT: "Do not ship this model: its answer is constant.",
     Outcome.TOO_FEW_ROWS: "Too few rows to judge whether to ship this model.",
@@ -149,7 +149,10 @@ def of_run(folder: RunFolder) -> Verdict | None:
     if rival := _beside_linear(folder, split):
         points["What remains"] = f"{points.get('What remains', '')} {rival}".strip()
     is_worse = outcome in (Outcome.DID_HARM, Outcome.CONSTANT)
-    return Verdict(outcome, is_worse, _OF_RUN[outcome], points)
+    headline = _OF_RUN[outcome]
+    if comparison and comparison.still_flips and outcome is not Outcome.STILL_LEANS:
+        headline += " The model still leans on the shortcut."
+    return Verdict(outcome, is_worse, headline, points)
 
 
 def sets_by_rank(folder: RunFolder) -> list[str]:
@@ -189,20 +192,29 @@ def _outcome(comparison: Comparison, gains: Sequence[str]) -> Outcome:
         return Outcome.TOO_FEW_ROWS
     if not gains:
         return Outcome.NO_GAIN
-    still_flips = any(leans(entry["after"]) for entry in comparison.stress_sets)
-    return Outcome.STILL_LEANS if still_flips or _far_behind(after) else Outcome.HELPED
+    return Outcome.STILL_LEANS if comparison.still_flips or _far_behind(after) else Outcome.HELPED
 
 
 def _outcome_of_run(folder: RunFolder, comparison: Comparison, sets: Sequence[str]) -> Outcome:
     """Two trainings always differ a little, so a gain counts only if there was a fault to mend."""
     gains = [name for name in comparison.gains if name != "auc"]
     outcome = _outcome(comparison, gains if _had_fault(folder, comparison, sets) else [])
-    if outcome is not Outcome.DID_HARM or not folder.settings().is_in_domain(sets[0]):
-        return outcome
-    main = comparison.changes[comparison.main]
-    least = 0 if comparison.main == WORST else -_MOST_PRICE * main.before
-    is_price = all(name in ("accuracy", BALANCED, "auc", "score") for name in comparison.losses)
-    return Outcome.UNPROVEN if is_price and main.difference > least else outcome
+    is_in_domain = folder.settings().is_in_domain(sets[0])
+    if outcome is Outcome.DID_HARM and _is_only_price(comparison, is_in_domain=is_in_domain):
+        return Outcome.UNPROVEN
+    return outcome
+
+
+def _is_only_price(comparison: Comparison, *, is_in_domain: bool) -> bool:
+    """Whether the losses are what debiasing costs overall, on rows where the shortcut holds."""
+    overall = comparison.changes[BALANCED if comparison.after.problems else "score"]
+    could_be_price = not comparison.gains if comparison.main == WORST else is_in_domain
+    return (
+        could_be_price
+        and all(name in ("accuracy", BALANCED, "auc", "score") for name in comparison.losses)
+        and overall.after > (1 - _MOST_PRICE) * overall.before
+        and not comparison.only_guesses
+    )
 
 
 def _had_fault(folder: RunFolder, comparison: Comparison, sets: Sequence[str]) -> bool:
@@ -254,8 +266,8 @@ class _Story:
             for cell, others in lagging[:1]
         ]
         faults += [
-            f"Editing {_cue(entry['spec'])} in a row flipped {flips['edited']:.0f}% of its "
-            f"answers, where a neutral edit flipped {flips['neutral']:.0f}%."
+            f"Editing {_cue(entry['spec'])} flipped {flips['edited']:.0f}% of its answers, "
+            f"where a neutral edit flipped {flips['neutral']:.0f}%."
             for entry in self.comparison.stress_sets
             if leans(entry["before"]) and (flips := entry["before"]["flips"])
         ]
@@ -359,7 +371,7 @@ def _cue(spec: str) -> str:
     """A shortcut's spec, with any file's name in place of its path."""
     kind, colon, argument = spec.partition(":")
     name = Path(argument).name if Path(argument).is_absolute() else argument
-    return f"“{shortened(kind + colon + name)}”"
+    return f"the shortcut “{shortened(kind + colon + name)}”"
 
 
 def _went(name: str, change: Change) -> str:

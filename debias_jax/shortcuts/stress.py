@@ -17,7 +17,7 @@ from debias_jax.data.examples import TEXT_SEPARATOR, MultiLabelExample, QAExampl
 from debias_jax.data.segments import is_unspaced
 from debias_jax.data.shortcut import Edit
 from debias_jax.metrics import mlqa, squad
-from debias_jax.metrics.cells import Z_95
+from debias_jax.metrics.intervals import Z_95
 from debias_jax.storage.files import digest, write_text
 
 Row = QAExample | TextExample | MultiLabelExample

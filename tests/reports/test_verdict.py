@@ -70,6 +70,14 @@ def test_a_price_in_domain_is_no_proof_of_harm(tmp_path):
     assert [verdict.outcome for verdict in verdicts] == [Outcome.UNPROVEN, Outcome.DID_HARM]
 
 
+def test_a_lower_auc_where_the_shortcut_holds_is_a_price_and_no_harm(tmp_path):
+    is_attack, _, fair = DATA
+    has_term = is_attack ^ (np.arange(len(fair)) % 25 == 0)
+    data = is_attack, np.where(has_term, "identity_term", "other"), fair
+    before, after = (fair + weight * (has_term - 0.5) for weight in (1.0, 0.5))
+    assert of_run(debiased(tmp_path, data, before, after)).outcome is Outcome.UNPROVEN
+
+
 def test_a_run_without_a_baseline_is_judged_only_for_being_constant(tmp_path):
     assert of_run(store(tmp_path / "a", DATA, FAIR)).outcome is Outcome.NOT_COMPARED
     assert of_run(store(tmp_path / "b", DATA, FAIR + 20)).outcome is Outcome.CONSTANT
