@@ -58,7 +58,9 @@ class WeakLearner:
         featurizer = self.architecture.new_featurizer(corpus)
         brief = self.train.model_copy(update={"steps": None, "epochs": _EPOCHS})
         model = PartlyFrozenModel(self.architecture, task, featurizer, corpus)
-        objective = Objective(model.module, plain(), brief.dtype)
+        objective = Objective(
+            model.module, task.adapt(plain()), brief.dtype, adapt_logits=task.adapt_logits
+        )
         predictor = Predictor(objective.predict, Devices(local=True), max_shapes=4)
 
         def encode(examples: list[Any]) -> Encoded:

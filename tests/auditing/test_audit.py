@@ -9,9 +9,12 @@ import pytest
 import debias_jax
 from debias_jax.auditing.audit import audit as run_audit
 from debias_jax.cli.main import parse
+from debias_jax.data.examples import TextExample
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.generated import generate
+from debias_jax.data.seen_rows import SeenRows
 from debias_jax.reports.document import Chart
+from debias_jax.runs.opened import FunctionModel
 from debias_jax.shortcuts import specs
 from debias_jax.storage import locks
 from debias_jax.tables.writing import write_records
@@ -406,3 +409,17 @@ def test_distractors_lower_a_published_readers_f1(data_dir, tmp_path):
     audit = debias_jax.audit(questions, model=reader, max_examples=25, workdir=tmp_path)
     scores = {entry["spec"]: entry["model"]["scores"] for entry in audit["stress_sets"]}["tfidf"]
     assert scores["edited"] < min(scores["original"], scores["neutral"]) - 10
+
+
+def test_a_model_is_never_scored_on_rows_that_it_was_trained_on(tmp_path):
+    memorised = {row["review"]: row["mood"] for row in TRAIN[:300]}
+    seen = SeenRows.of(TextExample("", (text,)) for text in memorised)
+
+    def recall(texts):
+        return [memorised.get(text, "bad") for text in texts]
+
+    model = FunctionModel("memory", {"source": "memory"}, (), None, recall, seen)
+    audit = debias_jax.audit(TRAIN, **COLUMNS, model=model, max_examples=10, workdir=tmp_path)
+    assert (audit["model_rows"]["seen"], audit["model_score"]["rows"]) == (300, 100)
+    assert audit["model_score"]["score"] == pytest.approx(50, abs=12)
+    assert audit["model_origin"] == {"source": "memory"}

@@ -1,7 +1,11 @@
+from types import SimpleNamespace
+
 import pytest
 
+from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import TEXT_SEPARATOR, TextExample
 from debias_jax.errors import UserError
+from debias_jax.settings import Settings
 from debias_jax.shortcuts import phrases, specs
 
 ROW = TextExample("1", ("The North cat sat.", "A cat didn’t sit #42"), "a", None, {"shop": "north"})
@@ -132,3 +136,13 @@ def test_a_pattern_that_never_ends_is_named(monkeypatch):
     monkeypatch.setattr(phrases, "_MOST_SECONDS", 0.01)
     with pytest.raises(UserError, match=r"regex:\(a\|aa\)\+\$ ran past its time limit"):
         seen("regex:(a|aa)+$", "a" * 80 + "b")
+
+
+def test_the_weak_learners_cached_bias_does_not_outlive_its_encoder_or_a_users_model():
+    def key(sha256, model="transformer"):
+        settings = Settings.model_construct(task="classification", model=model, train=None)
+        encoder = SimpleNamespace(describe_inputs=lambda _: {"encoder": {"sha256": sha256}})
+        return parse("weak").bias(settings, None, encoder).cache_key(Corpus({}, ()))
+
+    assert key("old") == key("old") != key("new")
+    assert key("old", model="mine.py:Model") is None
