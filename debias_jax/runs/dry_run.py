@@ -94,9 +94,6 @@ def untrained_run(settings: Settings, devices: Devices, data_dir: Path | None) -
         return Run.of(settings, method, prepared, RunFolder(Path(empty)), devices, _Untrained)
 
 
-rehearse = untrained_run
-
-
 def workloads(run: Run) -> Iterator[Workload]:
     """The workload of training, and then of each scored split, in the run's order."""
     trainer = run.trainer
