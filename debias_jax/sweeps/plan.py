@@ -62,7 +62,8 @@ class Plan:
         """Each arm's settings for every seed, under the path of its folder."""
         arms = {}
         has_ensemble = False
-        for variant, method in itertools.product(self.variants or [None], self.methods):
+        variants: list[str | None] = [*self.variants] or [None]
+        for variant, method in itertools.product(variants, self.methods):
             keys = self._keys(configure, variant, method)
             default = configure(keys)
             is_ensemble = resolve(default).method.is_ensemble  # A wrong name is refused here.

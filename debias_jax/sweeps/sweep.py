@@ -41,16 +41,9 @@ class Sweep:
 
 
 def sweep(
-    configure: Configure,
-    plan: Plan,
-    workdir: Path,
-    inputs: Inputs | Path | None,
-    *,
-    processes: int = 1,
+    configure: Configure, plan: Plan, workdir: Path, inputs: Inputs, *, processes: int = 1
 ) -> Sweep:
     """Trains what is not finished, and writes `sweep.json`. A failed job stops no other."""
-    if not isinstance(inputs, Inputs):  # Only until fitting/tuning.py passes its `Inputs`.
-        inputs = Inputs(inputs)
     jobs = plan.jobs(configure, workdir)
     settings = jobs[0].settings
     if hosts.count() > 1:  # Agreeing on the lock is their first computation.
