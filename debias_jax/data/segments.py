@@ -20,7 +20,8 @@ UNSPACED = regex.compile(rf"[\p{{Han}}{_IN_DICTIONARY}]")
 """A character of a script that is written without spaces."""
 
 _LETTER = rf"[^\W\p{{Han}}{_IN_DICTIONARY}]"
-_UNIT = regex.compile(rf"{_LETTER}+(?:['’]{_LETTER}+)?|(?=\S)\X")
+# `\X` alone would look back over a whole run of flag emoji at each one.
+_UNIT = regex.compile(rf"{_LETTER}+(?:['’]{_LETTER}+)?|\p{{RI}}{{1,2}}|(?=\S)\X")
 _RUN_OR_UNIT = regex.compile(rf"(?P<run>(?:[{_IN_DICTIONARY}]\p{{M}}*)+)|{_UNIT.pattern}")
 _ASCII_UNIT = re.compile(r"\w+(?:'\w+)?|[^\w\s]")
 

@@ -6,6 +6,7 @@ What that leaves whole in other scripts is cut further.
 import dataclasses
 import functools
 import importlib.metadata
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -24,10 +25,11 @@ if TYPE_CHECKING:
     from spacy.tokens import Doc
 
 Splitting = Literal["english", "unicode"]
-"""`english` cuts nothing further. The recurrent models of format 1 were trained with it."""
+"""`english` cuts nothing further. A stored recurrent model keeps its own."""
 
 # spaCy keeps ranges of years and "Rome.[3]" whole, which would put answers inside a word.
 _EXTRA_INFIXES = [r"[–—−/()\[\]\"“”;]", r"(?<=\w)-(?=\w)", r"\.(?=\[)"]
+_LONG_RUN = regex.compile(r"[^\w\s]{32}(?=\S)|(?:(?<!\S)|\G)(?:(?![^\w\s]{32})\S){1000}(?=\S)")
 _CHARACTERS_WORTH_CACHING = 100_000
 _BEYOND_ENGLISH = regex.compile(rf"{segments.UNSPACED.pattern}|\p{{M}}|(?!\p{{ASCII}})\p{{STerm}}")
 # Thai and Lao have no full stop, and end a sentence with a space.
@@ -86,6 +88,15 @@ def _pipeline() -> "Language":
     return pipeline
 
 
+def _in_words(text: str) -> "Doc":
+    """spaCy's words. Its time is quadratic in a run with no space, so long runs are cut first."""
+    from spacy.tokens import Doc
+
+    cuts = [0, *(run.end() for run in _LONG_RUN.finditer(text)), len(text)]
+    pieces = [_pipeline().tokenizer(text[start:end]) for start, end in itertools.pairwise(cuts)]
+    return Doc.from_docs(pieces, ensure_whitespace=False) if len(pieces) > 1 else pieces[0]
+
+
 def _cut_further(document: "Doc") -> "Doc":
     from spacy.tokens import Doc
 
@@ -107,7 +118,7 @@ def _tokenize(texts: list[str], splitting: Splitting) -> cache.Arrays:
     rows: list[np.ndarray] = [np.zeros((0, 4), np.uint64)]
     with progress_bar("Tokenising", len(texts), "texts") as update:
         for done, text in enumerate(texts):
-            document = pipeline.tokenizer(valid_unicode(text))
+            document = _in_words(valid_unicode(text))
             if splitting == "unicode" and _BEYOND_ENGLISH.search(text):
                 document = _cut_further(document)
             table = find_sentences(document).to_array(

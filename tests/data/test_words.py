@@ -77,3 +77,11 @@ def test_an_encoders_table_gives_every_word_a_vector():
     table /= np.linalg.norm(table, axis=1, keepdims=True)
     assert np.isfinite(table).all()
     assert table[0] @ table[1] > table[0] @ table[2] + 0.2
+
+
+def test_a_long_run_with_no_space_is_cut_without_losing_a_character():
+    text = "Well " + "!?" * 2_000 + "x" * 3_000 + " done."
+    words = tokenize([text])
+    assert "".join(words.text(0)) == text.replace(" ", "")
+    assert [text[start:end] for start, end in words.offsets[0]] == words.text(0)
+    assert max(map(len, words.text(0))) <= 1_000
