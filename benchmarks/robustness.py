@@ -11,6 +11,7 @@ from typing import NamedTuple
 from benchmarks import linear_references
 from debias_jax.data.formats.columns import Columns
 from debias_jax.fitting.fit import fit
+from debias_jax.runs.prepare import Inputs
 from debias_jax.runs.run_folder import RunFolder, Scores
 from debias_jax.runs.train import train
 from debias_jax.storage.files import DataFile, write_json, write_text
@@ -67,7 +68,8 @@ def measure(name: str, seed: int, flags: argparse.Namespace) -> Iterator[tuple[s
             other = RunFolder(folder / method)
             if not other.is_finished:
                 keys = {"method": method, "with_baseline": False}
-                train(run.settings().with_keys(keys), other.path)
+                with Inputs() as inputs:
+                    train(run.settings().with_keys(keys), other.path, inputs)
             yield method, other.metrics()
 
 
@@ -97,7 +99,7 @@ def _table(
 ) -> str:
     def cell(method: str, places: Sequence[tuple[str, str]]) -> str:
         by_place = [[figure(s[split]) for s in results[name][method]] for name, split in places]
-        seeds = [statistics.fmean(own) for own in zip(*by_place, strict=True)]
+        seeds = [statistics.fmean(values) for values in zip(*by_place, strict=True)]
         spread = f" ± {statistics.stdev(seeds):.1f}" if len(set(seeds)) > 1 else ""
         return f"{statistics.fmean(seeds):.1f}{spread}"
 

@@ -12,8 +12,8 @@ PASSES_IN_TRAINING = 3
 
 
 def of_encoder(name: str, table: Path, max_tokens: int = 512) -> float:
-    folder = hub.model_folder(name)
-    config, tokenizer = hub.load_config(folder), hub.load_tokenizer(folder)
+    files = hub.find(name)
+    config, tokenizer = files.config, files.tokenizer().tokenizer
     tokenizer.enable_truncation(max_tokens)
     with table.open(newline="", encoding="utf-8") as file:
         texts = [r.get("text") or (r["premise"], r["hypothesis"]) for r in csv.DictReader(file)]

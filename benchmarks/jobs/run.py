@@ -113,7 +113,7 @@ def main(flags: argparse.Namespace) -> None:
         stored["product_gflops"] = product_rates()
         save()
     if flags.jobs:
-        hub.model_folder(catalogue.MINILM)  # BiDAF's word vectors come from it.
+        hub.find(catalogue.MINILM).sha256()  # BiDAF's word vectors come from it.
         compileall.compile_dir(debias_jax.__path__[0], quiet=1)  # As an installer does.
         process.run([sys.executable, "-c", _IMPORTS], os.environ)
     with tempfile.TemporaryDirectory() as scratch:

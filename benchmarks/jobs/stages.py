@@ -30,14 +30,17 @@ _PLACES = {
     "imports": ["<frozen importlib"],
     "compiling": ["jax/_src/compiler.py"],
     "tracing": ["jax/_src/interpreters/partial_eval.py", "jax/_src/interpreters/mlir.py", "/flax/"],
-    "report": _ours("reports/ auditing/ runs/linear.py runs/comparison.py"),
-    "saving": ["/orbax/", *_ours("training/checkpoints.py storage/table_output.py")],
-    "scoring": _ours("metrics/ training/inference.py training/serving.py runs/evaluation.py"),
-    "reading": _ours("data/ storage/ bias/ tasks/ architectures/ models/"),
+    "report": _ours("reports/ auditing/ fitting/linear.py sweeps/compare.py"),
+    "saving": ["/orbax/", *_ours("training/checkpoints.py tables/writing.py")],
+    "scoring": _ours("metrics/ training/inference.py runs/evaluation.py"),
+    "reading": _ours("data/ storage/ tables/ shortcuts/ tasks/ architectures/ models/"),
     "steps": _ours("training/"),
 }
 """A stack belongs to the first stage that has any of its files."""
-_WAITS = {"debias_jax/training/compiling.py": "compiling", "debias_jax/runs/pool.py": "workers"}
+_WAITS = {
+    "debias_jax/training/compiling.py": "compiling",
+    "debias_jax/sweeps/workers.py": "workers",
+}
 """A stack that blocks in one of these files is waiting for other threads or processes."""
 _BLOCKING = ("/threading.py", "/queue.py", "/selectors.py", "/concurrent/", "/multiprocessing/")
 

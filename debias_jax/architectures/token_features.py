@@ -170,12 +170,6 @@ class TokenFeaturizer:
         }
 
 
-def encoder_folder(name: str) -> Path:
-    """An unsupported encoder is refused from its config, before its weights are downloaded."""
-    encoder_config(hub.find(name).config, name)
-    return hub.model_folder(name)
-
-
 def _markers(pair: Encoding) -> Markers:
     """What surrounds the two texts in a tokenizer's encoding of a pair."""
     places = np.flatnonzero(np.logical_not(pair.special_tokens_mask))

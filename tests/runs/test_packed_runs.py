@@ -36,7 +36,7 @@ def settings(tmp_path_factory):
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast"}')
-    config = pretrained.encoder_config(hub.load_config(folder), "tiny")
+    config = pretrained.encoder_config(hub.find(str(folder)).config, "tiny")
     names = pretrained.weight_names(config, pretrained.classifier_head(config, 2))
     weights = {name: random.normal(0, 0.5, shape).astype(np.float32) for _, name, shape in names}
     save_file(weights, folder / "model.safetensors")
