@@ -28,7 +28,7 @@ robustness: .venv/installed
 
 requirements: .venv/installed
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip compile pyproject.toml --extra=dev --universal --python-version=3.11 --no-annotate \
+	$(BIN)/uv pip compile pyproject.toml --extra=dev --extra=tfds --universal --python-version=3.11 --no-annotate \
 		--custom-compile-command="make requirements" --quiet --output-file=requirements.txt
 
 .venv/installed: requirements.txt

@@ -13,7 +13,7 @@ from debias_jax.config import load_settings
 from debias_jax.data.loading import parsed_once
 from debias_jax.reports.document import Table
 from debias_jax.reports.layouts import markdown
-from debias_jax.runs import dry_run
+from debias_jax.runs import compile
 from debias_jax.training.devices import Devices, divide_cpu
 
 _NAMES = "bert_base_mnli", "coattention_mnli", "bidaf_squad", "distilbert_squad"
@@ -25,11 +25,11 @@ def measure(name: str, data_dir: Path | None) -> list[list[str]]:
     workload = WORKLOADS[name]
     rows = []
     settings = load_settings(workload.config, workload.overrides | {"bias": None})
-    run = dry_run.untrained_run(settings, Devices(1), data_dir)
+    run = compile.untrained_run(settings, Devices(1), data_dir)
     for title, (platform, count) in _LAYOUTS.items():
         devices = Devices(count)
         devices.platform = platform
-        work = next(dry_run.workloads(dataclasses.replace(run, devices=devices)))
+        work = next(compile.workloads_of(dataclasses.replace(run, devices=devices)))
         rows.append([name, title, str(len(work.arguments)), f"{work.padding():.1%}"])
     return rows
 

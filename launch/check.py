@@ -10,14 +10,12 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from debias_jax.cli.main import parse
+from debias_jax.config import load_settings, schema_keys
 from debias_jax.errors import UserError, suggest
 
 
 def check(arguments: Sequence[str]) -> None:
     flags = parse(arguments).keywords
-    # After the parsing, as in the program: cyclopts parses differently once pydantic is imported.
-    from debias_jax.config import load_settings, schema_keys
-
     config = flags.get("config")
     overrides = flags.get("overrides", {})
     # Only a TPU's workers have what tpu.sh copies to data/.

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from debias_jax.config import load_settings
-from debias_jax.runs.dry_run import untrained_run
+from debias_jax.runs.compile import untrained_run
 from debias_jax.training.devices import Devices, divide_cpu
 from debias_jax.training.loop import Trainer
 

@@ -8,7 +8,7 @@ import jax
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from debias_jax.config import load_settings
-from debias_jax.runs.dry_run import stand_in_keys
+from debias_jax.runs.compile import stand_in_keys
 from debias_jax.runs.prepare import Inputs
 from debias_jax.runs.train import train
 

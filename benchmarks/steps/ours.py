@@ -16,7 +16,7 @@ from benchmarks.steps.workloads import VECTOR_WIDTH, Workload
 from debias_jax.architectures.word_features import WordFeaturizer, WordTexts
 from debias_jax.config import load_settings
 from debias_jax.parts import Encoded
-from debias_jax.runs import dry_run, hardware
+from debias_jax.runs import compile, hardware
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run import Run
 from debias_jax.training.batching import PackedBatcher, prefetch
@@ -36,7 +36,7 @@ class Ours:
         devices = hardware.start_devices(
             hardware.cpu_devices(settings, resolve(settings).architecture)
         )
-        self._run = run = dry_run.untrained_run(settings, devices, data_dir)
+        self._run = run = compile.untrained_run(settings, devices, data_dir)
         self._workload = workload
         self._compilations = 0
         jax.config.update("jax_enable_compilation_cache", False)

@@ -16,9 +16,9 @@ from debias_jax.auditing.trials import Check, GainEstimate, Trial
 from debias_jax.data import sampling
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import Split
-from debias_jax.data.folds import assign_folds
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.loading import read_questions, read_split
+from debias_jax.data.sampling import assign_folds
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.data.words import TopWords, top_words
 from debias_jax.errors import UserError

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from debias_jax.data.formats.columns import Columns
     from debias_jax.runs.opened import StoredModel
 
+    _Location = Path
+else:
+    _Location = object  # A bucket's folder only acts as a `Path`, and cyclopts would refuse it.
+
 
 def converted(convert: Callable[[str], object], metavar: str) -> Parameter:
     """A flag that is given once, and whose text goes through `convert`."""
@@ -52,7 +56,7 @@ Overrides = Annotated[dict[str, str], Parameter(parse=False)]
 Source = Annotated[str, Parameter(metavar="FILE")]
 File = Annotated[Path, converted(local_path, "FILE")]
 Folder = Annotated[Path, converted(local_path, "DIR")]
-Workdir = Annotated[Path, converted(folder_at, "DIR")]
+Workdir = Annotated[_Location, converted(folder_at, "DIR")]
 Count = Annotated[int, converted(int, "N"), Parameter(validator=validators.Number(gte=1))]
 Config = Annotated[
     str,

@@ -1,14 +1,15 @@
-"""Cuts splits down, the same way for every seed, so that runs are compared on equal data."""
+"""Hold-outs, samples and folds. They are the same for every seed, so runs meet equal data."""
 
 import collections
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError
+from debias_jax.storage.files import digest
 from debias_jax.text import normalize_name
 
 
@@ -63,3 +64,13 @@ def sample(split: Split, limit: int | None, classes: Collection[str] | None = No
             )
         order.sort(key=lambda row: row not in needed)
     return dataclasses.replace(split, examples=[split.examples[r] for r in sorted(order[:limit])])
+
+
+def assign_folds(texts: Sequence[str], num_folds: int) -> list[int]:
+    """Each text's fold. Texts that differ only in case or spaces share one.
+
+    The distinct texts are shuffled by their hashes and go to the folds in turn, so none is empty.
+    """
+    keys = {text: normalize_name(text) for text in sorted(set(texts), key=digest)}
+    places = {key: place for place, key in enumerate(dict.fromkeys(keys.values()))}
+    return [places[keys[text]] % num_folds for text in texts]

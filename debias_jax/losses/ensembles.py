@@ -4,10 +4,12 @@
 the real classes and floored at a log-probability of -80. No gradient is stopped.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Integer, Real
+from jaxtyping import Array, Bool, Float, Integer, Real
 
 from debias_jax.losses.distributions import (
     ClassMask,
@@ -144,3 +146,17 @@ def _check_same_shape(name: str, values: ArrayLike, bias_log_probs: ArrayLike) -
             f"{name} and bias_log_probs must have one shape, "
             f"not {jnp.shape(values)} and {jnp.shape(bias_log_probs)}"
         )
+
+
+def bound_gate(gate_logit: Float[Array, "*shape"], limit: float) -> Float[Array, "*shape"]:
+    """A logit whose `g = softplus(logit)` is at most `limit`.
+
+    It is the smooth minimum `-log(exp(-z) + exp(-c))`, with `softplus(c) = limit`. A gate far below
+    the limit is left as it is, and unlike a clipped one, a gate near it still has a gradient.
+
+    >>> from jax.nn import softplus
+    >>> softplus(bound_gate(jnp.array([-3.0, 50.0]), 2.0)).round(2)
+    Array([0.05, 2.  ], dtype=float32)
+    """
+    ceiling = limit + math.log(-math.expm1(-limit))
+    return -jnp.logaddexp(-gate_logit, -ceiling)

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from debias_jax.losses.gates import bound_gate
+from debias_jax.losses.ensembles import bound_gate
 from debias_jax.models.attention import max_pool
 from debias_jax.models.outputs import States
 

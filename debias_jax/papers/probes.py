@@ -11,7 +11,6 @@ from debias_jax.data.examples import QAExample, Split
 from debias_jax.data.words import tokenize
 from debias_jax.papers.taggers import sentence_vectors
 from debias_jax.runs.trained import TrainedModel
-from debias_jax.storage import hub
 from debias_jax.tasks.spans import SpanTask
 
 _QUESTION_WORD = re.compile(r"\b(what|which|who|whom|whose|when|where|why|how)\b", re.IGNORECASE)
@@ -26,9 +25,9 @@ class ProbeResult(NamedTuple):
 def run_probes(
     model: TrainedModel, examples: Sequence[QAExample], data_dir: Path | None
 ) -> dict[str, ProbeResult]:
-    encoder = hub.locate(model.settings.helpers.sentence_encoder, data_dir)
+    encoder = model.settings.helpers.sentence_encoder
     probed = {
-        "most_similar_sentence": most_similar_sentence(examples, encoder),
+        "most_similar_sentence": most_similar_sentence(examples, encoder, data_dir),
         "question_word": question_word(examples),
         "empty_question": [example._replace(question="") for example in examples],
     }
@@ -52,7 +51,9 @@ def question_word(examples: Sequence[QAExample]) -> list[QAExample]:
     return [example._replace(question=match[0]) for example, match in found if match]
 
 
-def most_similar_sentence(examples: Sequence[QAExample], encoder: str) -> list[QAExample]:
+def most_similar_sentence(
+    examples: Sequence[QAExample], encoder: str, data_dir: Path | None = None
+) -> list[QAExample]:
     """The questions whose nearest sentence holds an answer, with that sentence as the passage."""
     words = tokenize([example.passage for example in examples])
     numbers: dict[str, int] = {}
@@ -63,7 +64,7 @@ def most_similar_sentence(examples: Sequence[QAExample], encoder: str) -> list[Q
         bounds.append([(part[0, 0], part[-1, 1]) for part in parts if len(part)])
         texts = [example.question, *(example.passage[start:end] for start, end in bounds[-1])]
         candidates.append([numbers.setdefault(text, len(numbers)) for text in texts])
-    vectors = sentence_vectors(encoder, list(numbers))
+    vectors = sentence_vectors(encoder, list(numbers), data_dir)
 
     kept = []
     for example, spans, (question, *sentences) in zip(examples, bounds, candidates, strict=True):

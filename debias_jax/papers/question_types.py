@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import flax.linen as nn
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
@@ -16,7 +17,11 @@ from debias_jax.data.loading import read_questions, read_split
 from debias_jax.data.words import tokenize
 from debias_jax.errors import UserError
 from debias_jax.methods.plain import plain
-from debias_jax.models.question_classifier import QuestionClassifier
+from debias_jax.models.attention import max_pool
+from debias_jax.models.dropout import Dropout
+from debias_jax.models.lstm import BiLSTM
+from debias_jax.models.outputs import ModelOutput, States
+from debias_jax.models.word_embedder import WordEmbedder, WordInputs
 from debias_jax.papers import question_labels
 from debias_jax.papers.question_labels import LabelledQuestion
 from debias_jax.settings import TrainSettings
@@ -33,6 +38,20 @@ Questions = Sequence[LabelledQuestion]
 
 _TRAINING = TrainSettings(epochs=3, batch_size=32, learning_rate=1e-3, schedule="constant")
 _TASK = ClassificationTask(labels=QUESTION_TYPES, num_text_fields=1)
+
+
+class QuestionClassifier(nn.Module):
+    """The BiLSTM that learns the types from distant labels."""
+
+    classes: int
+    lstm_width: int = 100
+
+    @nn.compact
+    def __call__(self, inputs: WordInputs) -> ModelOutput:
+        ((words, mask),) = WordEmbedder(char_filters=0)(inputs)
+        lstm = BiLSTM(self.lstm_width, recurrent_dropout=0.2, frozen_inputs=words.shape[-1])
+        hidden = max_pool(States(lstm(Dropout(0.5)(words), mask), mask))
+        return ModelOutput(nn.Dense(self.classes)(Dropout(0.2)(hidden)), hidden)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -83,7 +83,7 @@ def sentence_vectors(
     return cache.cached_rows("sentences", files.sha256(), sentences, embed).to_matrix()
 
 
-def _tag(files: Path, passages: list[str]) -> Ragged:
+def _tag(files: hub.ModelFiles, passages: list[str]) -> Ragged:
     config = files.config
     tags = [config["id2label"][key] for key in sorted(config["id2label"], key=int)]
     if "O" not in tags:

@@ -1,16 +1,24 @@
-"""Turns a config's names into parts. Nothing that trains or predicts compares those names."""
+"""Turns a config's names into parts, be they built in or a user's, and checks their kinds.
+
+Nothing that trains or predicts compares those names.
+"""
 
 import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
 
 from debias_jax.addresses import PartSpec
+from debias_jax.architectures.user_module import SUPPLIED, UserModule, constructor, is_flax_module
+from debias_jax.data.corpus import Corpus
 from debias_jax.data.formats.columns import Columns
 from debias_jax.errors import UserError, suggest
 from debias_jax.methods.plain import plain, with_plain_loss
-from debias_jax.parts import Architecture, Method, Task
+from debias_jax.parts import Architecture, BiasModel, Method, Task
 from debias_jax.parts.method import BASELINE
 from debias_jax.parts.task import Addresses
 from debias_jax.parts.variant import Variant
-from debias_jax.runs import building
 from debias_jax.runs.components import Components
 from debias_jax.settings import Settings, is_address
 from debias_jax.shortcuts import specs
@@ -39,7 +47,7 @@ def resolve_plain(settings: Settings, main: Components | None = None) -> Compone
     shortcuts = [specs.parse(s, task.shortcuts, settings.table.text) for s in settings.shortcuts]
     biases = [(s.spec, s.bias(settings, task, main.architecture)) for s in shortcuts]
     if settings.bias:
-        biases.insert(0, (settings.bias, building.bias(_look_up(settings, "bias", task.biases))))
+        biases.insert(0, (settings.bias, _as_bias(_look_up(settings, "bias", task.biases))))
     columns = columns_of(settings, shortcuts).keeping(task.labels)
     return dataclasses.replace(
         main, columns=columns, biases=tuple(biases), shortcuts=tuple(shortcuts)
@@ -49,7 +57,7 @@ def resolve_plain(settings: Settings, main: Components | None = None) -> Compone
 def with_method(shared: Components, settings: Settings) -> Components:
     """Adds the config's method, and the stages that it needs."""
     task = shared.task
-    method = building.method(_look_up(settings, "method", task.methods))
+    method = _as_method(_look_up(settings, "method", task.methods))
     _check(settings, task, method, has_biases=bool(shared.biases))
     stages = {stage.folder: stage for stage in method.stages}
     if settings.train.only_unsolved or (settings.with_baseline and settings.method != "none"):
@@ -90,7 +98,7 @@ def _check(settings: Settings, task: Task, method: Method, *, has_biases: bool) 
 
 
 def _main_model(settings: Settings) -> Components:
-    task = building.task(_look_up(settings, "task", TASKS))
+    task = _as_task(_look_up(settings, "task", TASKS))
 
     def stand_in() -> Architecture:
         if not task.models:
@@ -102,7 +110,7 @@ def _main_model(settings: Settings) -> Components:
         return PartSpec.at("model", name, address, settings).instance()
 
     variant = _variant(settings, task)
-    architecture = building.architecture(_look_up(settings, "model", task.models), stand_in)
+    architecture = _as_architecture(_look_up(settings, "model", task.models), stand_in)
     architecture = variant.adapt_model(architecture)
     return Components(
         architecture.adapt(task), architecture, variant, columns_of(settings, []), plain()
@@ -140,3 +148,68 @@ def columns_of(settings: Settings, shortcuts: list[specs.Shortcut]) -> Columns:
         others = tuple(name for names in wanted for name in names or ())
         others += table.group
     return Columns(table.text, table.label, table.id, others, table.encoding)
+
+
+def _as_task(spec: PartSpec) -> Task:
+    """The task, from its class, a function that makes it, or the task itself."""
+    if not isinstance(found := spec.instance(), Task):
+        raise spec.refuse(found, "a subclass of debias_jax.parts.Task")
+    return found
+
+
+def _as_architecture(spec: PartSpec, like: Callable[[], Architecture]) -> Architecture:
+    """The main model. A plain Flax module reads the inputs of the architecture `like()`."""
+    expected = "the class of a Flax module, or a subclass of debias_jax.parts.Architecture"
+    if is_flax_module(type(spec.target)):
+        raise UserError(f"model={spec.name} is an instance. Expected {expected}.")
+    if inspect.isclass(spec.target) and is_flax_module(spec.target):
+        init = constructor(spec.target)
+        supplied = inspect.signature(init).parameters.keys() & SUPPLIED
+        spec._replace(target=init).check_options(**dict.fromkeys(supplied))
+        return UserModule(like(), spec.target, spec.options)
+    if not isinstance(found := spec.instance(), Architecture):
+        raise spec.refuse(found, expected)
+    return found
+
+
+def _as_bias(spec: PartSpec) -> BiasModel:
+    """A bias-only model, from a `function(corpus)` or from anything with `fit_predict`."""
+    if _required(spec) == 1 and not inspect.isclass(spec.target):
+        spec.check_options("corpus")
+        return FunctionBias(functools.partial(spec.target, **spec.options))
+    found = spec.instance()
+    if not callable(getattr(found, "fit_predict", None)):
+        raise spec.refuse(found, "a function(corpus), or a class with fit_predict(corpus)")
+    return found if hasattr(found, "cache_key") else FunctionBias(found.fit_predict)
+
+
+def _as_method(spec: PartSpec) -> Method:
+    """The method, from a loss `function(logits, targets)` or from whatever makes a `Method`."""
+    if _required(spec) == 2:
+        spec.check_options("logits", "targets")
+        return Method.of(functools.partial(spec.target, **spec.options))
+    if not isinstance(found := spec.instance(), Method):
+        raise spec.refuse(found, "a function(logits, targets), or a debias_jax.parts.Method")
+    return found
+
+
+def _required(spec: PartSpec) -> int:
+    """How many positional arguments are left to give, after the options."""
+    if not callable(spec.target):
+        return 0
+    return sum(
+        parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+        and parameter.default is parameter.empty
+        and name not in spec.options
+        for name, parameter in inspect.signature(spec.target).parameters.items()
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class FunctionBias:
+    """A plain function as a bias-only model."""
+
+    fit_predict: Callable[[Corpus], Any]
+
+    def cache_key(self, corpus: Corpus) -> None:
+        """No key, since what a function depends on is unknown."""

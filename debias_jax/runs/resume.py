@@ -38,9 +38,11 @@ def locate(
 
 
 def begun_run(folder: Path) -> RunFolder | None:
-    """A run that shows the folder's config: its own, its baseline, or one of its sweep's."""
-    patterns = "run.json", "baseline/run.json", "*/seed-*/run.json", "*/*/seed-*/run.json"
-    return _first_run(path for pattern in patterns for path in sorted(folder.glob(pattern)))
+    """A run that shows the folder's config: its own, its baseline, or its sweep's oldest."""
+    for pattern in ("run.json", "baseline/run.json", "*/seed-*/run.json", "*/*/seed-*/run.json"):
+        if runs := _runs(folder, pattern):
+            return max(runs, key=lambda run: len(run.record().get("kept_keys", ())))
+    return None
 
 
 def stored_values(run: RunFolder, keys: Iterable[str]) -> dict[str, object]:
@@ -52,7 +54,7 @@ def kept_keys(folder: Path) -> dict[str, object]:
     """The keys whose defaults have changed since this folder began, with the values it began by."""
     if run := begun_run(folder):
         return stored_values(run, run.record().get("kept_keys", ()))
-    if stage := _first_run(folder.glob("*/run.json")):  # A stage may hold out more than its run.
+    if stage := RunFolder(folder).first_begun():  # It may hold out more than its run.
         return stored_values(stage, set(stage.record().get("kept_keys", ())) - {"train.holdout"})
     return {}
 
@@ -92,8 +94,9 @@ def _exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110  # A spec may be too long for a name.
 
 
-def _first_run(records: Iterable[Path]) -> RunFolder | None:
-    return next((RunFolder(path.parent) for path in records if RUN.read(path.parent)), None)
+def _runs(folder: Path, pattern: str) -> list[RunFolder]:
+    folders = (path.parent for path in sorted(folder.glob(pattern)))
+    return [RunFolder(path) for path in folders if RUN.read(path)]
 
 
 def _holds(folder: Path, settings: Settings) -> bool:
@@ -104,7 +107,9 @@ def _holds(folder: Path, settings: Settings) -> bool:
     ignored = [set(), _OF_A_STAGE, _SWEPT_KEYS][min(depth, 2)]
     if depth == 3:
         ignored = ignored | _FOLLOWING_VARIANT
-    if depth > 1 and not settings.train.holdout:
-        ignored = ignored | {"train.holdout", "train.dev"}  # --tune adds them.
+    if depth > 1:  # --tune adds rows to choose on, and to score on, to a config that has none.
+        ignored = ignored | {
+            key for key in ("train.holdout", "train.dev") if not settings.flat()[key]
+        }
     stored, wanted = relocated(run.settings(), folder).identity(), settings.identity()
     return all(stored.get(key) == wanted.get(key) for key in (stored.keys() | wanted) - ignored)

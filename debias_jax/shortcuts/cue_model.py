@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 from debias_jax.data import segments
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import MultiLabelExample
-from debias_jax.data.folds import assign_folds
+from debias_jax.data.sampling import assign_folds
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.errors import UserError
 from debias_jax.storage.cache import code_digest

@@ -10,7 +10,7 @@ import functools
 import importlib.metadata
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -354,32 +354,3 @@ def _read_tensors(path: Path) -> dict[str, np.ndarray]:
 
 
 # For the callers that do not use `find` yet.
-
-
-def locate(name: str, data_dir: Path | None) -> str:
-    is_copied = data_dir and not expanded(name).is_dir() and _holds_model(data_dir / "hub" / name)
-    return str(data_dir / "hub" / name) if data_dir and is_copied else name
-
-
-def config_folder(name: str) -> Path:
-    return find(name).folder
-
-
-def model_folder(name: str) -> Path:
-    files = find(name)
-    files._files()
-    return files.folder
-
-
-def load_config(folder: Path) -> dict[str, Any]:
-    return find(str(folder)).config
-
-
-def load_tokenizer(folder: Path) -> Tokenizer:
-    return find(str(folder)).tokenizer().tokenizer
-
-
-def load_weights(
-    folder: Path, wanted: Callable[[str], bool] = lambda name: True
-) -> dict[str, np.ndarray]:
-    return {name: array for name, array in find(str(folder)).weights().items() if wanted(name)}

@@ -104,6 +104,8 @@ class Plan:
             raise UserError("--tune needs a shortcut to choose against. Give one.")
         if self.tune and not settings.train.holdout:
             keys["train.holdout"] = _TUNING_HOLDOUT
+        if self.tune and not settings.has_dev_set and settings.train.split_by != "exact_text":
+            keys["train.dev"] = _TUNING_HOLDOUT  # Or the table would score the rows that choose.
         return keys
 
     def _entropy_weights(self, default: Settings) -> Sequence[float]:

@@ -62,8 +62,15 @@ class SpanTask(Task):
         self, source: str, data_dir: Path | None, *, name: str, labelled: bool, columns: Columns
     ) -> Split:
         """A question with no answer cannot be trained on, but it is scored."""
-        options = {"labelled": labelled, "unanswerable": name != "train"}
-        return read_split(read_questions, source, data_dir, columns=columns, **options)
+        is_scored = name != "train"
+        return read_split(
+            read_questions,
+            source,
+            data_dir,
+            labelled=labelled,
+            columns=columns,
+            unanswerable=is_scored,
+        )
 
     def make_trainable(self, split: Split[QAExample]) -> None:
         lost = [example.id for example in split.examples if not example.spans]

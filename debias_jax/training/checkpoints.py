@@ -43,7 +43,7 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
         self._stack = contextlib.ExitStack()
         path = self._stack.enter_context(_under_a_plain_name(folder))
         # Each host holds the whole state, so none needs to wait for another.
-        host = hosts.own_index()
+        host = hosts.index()
         alone = ocp.options.MultiprocessingOptions(host, {host}, f"host{host}")
         with silenced("absl"):  # Orbax warns of every read-only folder.
             options = ocp.CheckpointManagerOptions(

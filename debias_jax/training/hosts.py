@@ -69,13 +69,13 @@ def count() -> int:
     return jax.process_count() if jax.distributed.is_initialized() else 1
 
 
-def own_index() -> int:
+def index() -> int:
     return jax.process_index() if jax.distributed.is_initialized() else 0
 
 
 def is_primary() -> bool:
     """Whether this is the one host that writes to a run's folder."""
-    return own_index() == 0
+    return index() == 0
 
 
 def on_primary(action: Callable[[], object]) -> None:

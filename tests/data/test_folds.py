@@ -1,4 +1,4 @@
-from debias_jax.data.folds import assign_folds
+from debias_jax.data.sampling import assign_folds
 
 
 def test_folds_are_even_and_keep_the_spellings_of_a_text_together():

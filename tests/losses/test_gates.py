@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 
-from debias_jax.losses.gates import bound_gate
+from debias_jax.losses.ensembles import bound_gate
 
 VALUES = arrays(np.float32, 5, elements=st.floats(-1e4, 1e4, width=32, allow_subnormal=False))
 LIMIT = st.floats(1e-3, 1e3)

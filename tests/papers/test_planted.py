@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from debias_jax.data.examples import TextExample
-from debias_jax.papers.planted import plant
+from debias_jax.papers.variants import plant
 
 LABELS = ["entailment", "contradiction", "neutral"]
 EXAMPLES = [TextExample(str(n), ("p", f"h{n}"), LABELS[n % 3]) for n in range(12_000)]

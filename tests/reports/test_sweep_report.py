@@ -2,6 +2,7 @@
 
 import csv
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -107,7 +108,9 @@ def sweep(tmp_path, monkeypatch):
     monkeypatch.setattr("debias_jax.reports.layouts.write_page", lambda *_: None)
 
     def report(**fields):
-        done = sweeps.sweep(configure, plan(**fields), tmp_path, None)
+        done = sweeps.sweep(
+            configure, plan(**fields), tmp_path, SimpleNamespace(prepare=lambda *_: None)
+        )
         return _write_pages(done, fields.get("max_drop"), tmp_path)
 
     return report

@@ -8,8 +8,8 @@ import pytest
 from jax.experimental import topologies
 
 from debias_jax.config import load_settings
+from debias_jax.runs import compile
 from debias_jax.runs import compile as compiling
-from debias_jax.runs import dry_run
 from debias_jax.training.devices import Devices
 from debias_jax.training.topologies import Topology
 
@@ -83,9 +83,9 @@ def test_a_slice_is_described_without_asking_a_cloud(monkeypatch):
 
 def test_only_what_is_absent_is_stood_in_for(tmp_path):
     (tmp_path / "dev-v1.1.json").touch()
-    keys = dry_run.stand_in_keys(load_settings("squad_adv"), tmp_path)
+    keys = compile.stand_in_keys(load_settings("squad_adv"), tmp_path)
     assert keys.keys() == {"data.train", "data.add_sent", "data.add_one_sent", "words.vectors"}
-    assert dry_run.stand_in_keys(load_settings("vqa_cp:demo"), tmp_path) == {}
+    assert compile.stand_in_keys(load_settings("vqa_cp:demo"), tmp_path) == {}
 
 
 @pytest.mark.slow
@@ -95,6 +95,6 @@ def test_only_what_is_absent_is_stood_in_for(tmp_path):
 )
 def test_a_papers_config_is_planned_with_no_file_at_hand(config, lengths):
     settings = load_settings(config, {"train.steps": 200})
-    settings = settings.with_keys(dry_run.stand_in_keys(settings, None))
-    training = next(dry_run.workloads(dry_run.untrained_run(settings, Devices(), None)))
+    settings = settings.with_keys(compile.stand_in_keys(settings, None))
+    training = next(compile.workloads_of(compile.untrained_run(settings, Devices(), None)))
     assert max(list(shape["lengths"]) for shape in training.shapes()) == lengths

@@ -7,7 +7,7 @@ import pytest
 from jax._src.cudnn import fused_attention_stablehlo
 
 from debias_jax.config import load_settings
-from debias_jax.runs import dry_run
+from debias_jax.runs import compile
 from debias_jax.training.devices import Devices
 
 CONFIGS = sorted(path.stem for path in (Path(__file__).parents[2] / "configs").glob("*.py"))
@@ -32,12 +32,12 @@ def dry_run_of(config, keys):
     )
     devices = Devices(2)
     devices.platform = "gpu"
-    return dry_run.untrained_run(settings, devices, None)
+    return compile.untrained_run(settings, devices, None)
 
 
 def traced_steps(config, keys):
     """The steps of training and of prediction."""
-    workloads = dry_run.workloads(dry_run_of(config, keys))
+    workloads = compile.workloads_of(dry_run_of(config, keys))
     return [jax.jit(work.function).trace(*work.arguments[0]) for work in workloads]
 
 

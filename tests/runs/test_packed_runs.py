@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from debias_jax.config import load_settings
 from debias_jax.models import pretrained
 from debias_jax.packed import Packed
-from debias_jax.runs import dry_run
+from debias_jax.runs import compile
 from debias_jax.runs.prepare import Inputs
 from debias_jax.runs.train import train
 from debias_jax.runs.trained import trained_params
@@ -74,7 +74,7 @@ def test_it_resumes_bit_for_bit_and_keeps_packing(settings, packed, tmp_path):
 
 
 def test_its_step_has_only_the_used_pieces_and_is_compiled_before_it_is_called(settings):
-    run = dry_run.untrained_run(settings, Devices(), None)
+    run = compile.untrained_run(settings, Devices(), None)
     compiled = []
     trainer = run.trainer
     before = jax.tree.map(np.copy, run.prepared.model.pretrained())
