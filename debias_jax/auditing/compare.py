@@ -70,7 +70,8 @@ def compare(
     """
     if max_examples < 1:
         raise UserError(f"max_examples is {max_examples}. Give 1 or more.")
-    is_table = task_of(columns) != "spans"
+    task_of(columns)  # It refuses a text column without a label, and the reverse.
+    is_table = bool(columns.text)
     kinds = specs.FOR_CLASSES if is_table else specs.FOR_SPANS
     parsed = [
         specs.parse_without_training(s, kinds, columns.text) for s in dict.fromkeys(shortcuts)

@@ -155,11 +155,3 @@ def _group_scores(problems: Sequence[Problem], groups: Groups) -> dict[str, floa
         prefix = f"group/{group}/{problem.positive_name}"
         figures |= {f"{prefix}/{name}": value for name, value in found.items()}
     return figures
-
-
-def class_scores(
-    classes: np.ndarray, probabilities: np.ndarray, labels: Sequence[str]
-) -> dict[str, float]:
-    """TEMPORARY: until benchmarks/linear_references.py calls `scores`."""
-    answers = probabilities.argmax(axis=1)
-    return scores([Problem(None, tuple(labels), classes, answers, probabilities)])

@@ -37,9 +37,8 @@ def model_card(folder: RunFolder) -> str:
 
 def _origin(folder: RunFolder) -> list[str]:
     settings, record = folder.settings(), folder.record()
-    model = settings.transformer.encoder if settings.model == "transformer" else settings.model
     lines = [
-        f"Model: {model}.",
+        f"Model: {sections.model_name(settings)}.",
         f"Method: {sections.method_name(settings)}, with seed {settings.seed}.",
         f"Trained with debias_jax {record['versions']['debias_jax']}.",
     ]
@@ -89,7 +88,7 @@ def _thresholds(folder: RunFolder) -> str:
 def _limits(folder: RunFolder) -> list[str]:
     settings = folder.settings()
     limits = ["It was scored only on the data above, and may lean on shortcuts that no one named."]
-    if settings.model == "transformer":
+    if "transformer.encoder" in folder.record()["inputs"]:
         limits.append(f"It reads at most {settings.transformer.max_tokens} tokens at a time.")
     if folder.record()["labels"] and (settings.method != "none" or settings.has_decision_rule):
         limits.append("Its probabilities do not follow the labels' shares in the training data.")

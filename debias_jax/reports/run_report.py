@@ -60,7 +60,7 @@ def _title(folder: RunFolder) -> str:
     settings = folder.settings()
     if settings.name != "fit":
         return ", ".join(filter(None, [settings.name, settings.variant, f"seed {settings.seed}"]))
-    model = settings.transformer.encoder if settings.model == "transformer" else settings.model
+    model = sections.model_name(settings)
     source = folder.record()["inputs"]["train"]["source"]
     title = f"{Path(model).name}, trained on {Path(source).name}"
     return f"{title} against {shortened(', '.join(settings.shortcuts), 60)}".removesuffix(

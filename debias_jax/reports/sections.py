@@ -22,7 +22,7 @@ _BASELINES = {"prior_accuracy": "training prior", "inverted_prior_accuracy": "in
 
 def setting(arm: SeedGroup, *, with_method: bool = False) -> Section:
     settings, record = arm.settings, arm.first.record()
-    model = settings.transformer.encoder if settings.model == "transformer" else settings.model
+    model = model_name(settings)
     if layers := settings.transformer.trained_layers:
         model += f", with its top {f'{layers} layers' if layers > 1 else 'layer'} trained"
     train, devices = record["inputs"]["train"], record["devices"]
@@ -42,6 +42,10 @@ def setting(arm: SeedGroup, *, with_method: bool = False) -> Section:
     if settings.is_generated:
         lines.append("The data is generated, so the scores only illustrate the method.")
     return Section("Method and settings", lines, in_terminal=True)
+
+
+def model_name(settings: Settings) -> str:
+    return settings.transformer.encoder if settings.model == "transformer" else settings.model
 
 
 def method_name(settings: Settings) -> str:
