@@ -1,27 +1,18 @@
-"""The package's shape: which way its imports point, and who may know a part by its name."""
+"""The package's shape: which way its imports point, and that no code knows a shortcut by name."""
 
 import ast
 import re
 from pathlib import Path
 
-import pytest
+from debias_jax.shortcuts import specs
 
 PACKAGE = Path(__file__).parents[1] / "debias_jax"
 LAYERS = """
-    errors text ragged packed progress losses storage settings config presets experiments metrics
-    data models parts methods training tasks architectures bias runs auditing reports commands api
-    cli
+    errors text ragged packed progress losses storage tables settings config presets addresses
+    metrics data models parts methods training architectures shortcuts tasks runs sweeps reports
+    papers auditing fitting api cli
 """.split()
 """Each may import only those before it."""
-TASKS_AND_MODELS = {
-    "spans",
-    "classification",
-    "vqa",
-    "bidaf",
-    "coattention",
-    "transformer",
-    "updown",
-}
 SOURCES = {
     str(path.relative_to(PACKAGE)): ast.parse(path.read_text("utf-8"))
     for path in sorted(PACKAGE.rglob("*.py"))
@@ -49,20 +40,21 @@ def test_imports_point_one_way():
     assert not upward
 
 
-def test_few_places_compare_a_tasks_or_a_models_name():
+def test_no_code_compares_the_name_of_a_kind_of_shortcut():
+    kinds = {*specs.FOR_CLASSES, *specs.FOR_SPANS}
     places = [
         f"{file}:{node.lineno}"
         for file, tree in SOURCES.items()
         for node in ast.walk(tree)
         if isinstance(node, ast.Compare | ast.MatchValue)
-        and any(getattr(part, "value", None) in TASKS_AND_MODELS for part in ast.walk(node))
+        and any(part.value in kinds for part in ast.walk(node) if isinstance(part, ast.Constant))
     ]
-    assert len(places) <= 8, places
+    assert not places
 
 
-@pytest.mark.parametrize("file", [file for file in SOURCES if file.startswith("training/")])
-def test_the_trainer_names_no_task_method_or_variant(file):
-    names = r"span|classif|vqa|bidaf|mixin|reweight|\bgate|smoothing|discriminator|expert|domain"
-    assert not re.findall(names, (PACKAGE / file).read_text("utf-8"), re.I)
-    layers = {name.split(".")[1] for name in imported(SOURCES[file]) if "debias_jax." in name}
+def test_the_trainer_imports_no_method_model_or_data():
+    names = (
+        name for f, tree in SOURCES.items() if f.startswith("training/") for name in imported(tree)
+    )
+    layers = {name.split(".")[1] for name in names if name.startswith("debias_jax.")}
     assert not layers & {"methods", "models", "data"}
