@@ -41,7 +41,7 @@ def test_imports_point_one_way():
 
 
 def test_no_code_compares_the_name_of_a_kind_of_shortcut():
-    kinds = {*specs.FOR_CLASSES, *specs.FOR_SPANS}
+    kinds = {*specs.FOR_CLASSES, *specs.FOR_SPANS} - {"tokens"}  # A gate may read its `tokens`.
     places = [
         f"{file}:{node.lineno}"
         for file, tree in SOURCES.items()

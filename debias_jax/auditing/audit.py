@@ -1,7 +1,6 @@
 """`audit`: looks for shortcuts in a user's file, and in their model. Only a model imports JAX."""
 
 import dataclasses
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,9 +21,8 @@ from debias_jax.runs.opened import Activation, open_model
 from debias_jax.shortcuts import specs
 from debias_jax.shortcuts.stress import StressSet, sample
 from debias_jax.storage import folders, locks
-from debias_jax.storage.files import local_path, no_more_open_than
+from debias_jax.storage.files import no_more_open_than
 from debias_jax.storage.migrations import write_versioned
-from debias_jax.tables import frames
 
 Audited = AuditedTable | AuditedQuestions
 
@@ -32,11 +30,11 @@ _LEAST_ROWS, _MOST_STRESSED = 10, 5
 
 
 def audit(
-    train: Any,
+    train: str,
     columns: Columns,
     workdir: Path,
     *,
-    test: Any = None,
+    test: str | None = None,
     shortcuts: Sequence[str] = (),
     model: Any = None,
     predictions: str | None = None,
@@ -48,18 +46,16 @@ def audit(
 ) -> dict[str, Any]:
     """Writes `audit.json`, its page and the stress sets, and returns the first.
 
-    `train` and `test` are sources or data frames. Without text and label columns, they hold
-    questions.
+    Without text and label columns, `train` and `test` hold questions.
     """
     task_of(columns)
     _check_options(model, predictions, label_map, activation, columns, max_examples)
     kind = AuditedTable if columns.text else AuditedQuestions
     named = [specs.parse_without_training(spec, kind.kinds, columns.text) for spec in shortcuts]
-    paths = [sources.path_of(str(data)) for data in (train, test) if _is_source(data)]
+    paths = [sources.path_of(source) for source in (train, test) if source]
     with no_more_open_than(paths), locks.lock(workdir):
         folders.AUDIT.claim(workdir)
-        test_source = None if test is None else _source(test, workdir)
-        data = kind.read(_source(train, workdir), test_source, columns, data_dir)
+        data = kind.read(train, test, columns, data_dir)
         data, record = _without_shared_rows(data)
 
         audited = results = None
@@ -104,14 +100,6 @@ def _check_options(
         raise UserError("--predictions names a column of a table. For a reader, give --model.")
     if model is None and (activation or (label_map and not predictions)):
         raise UserError("--label_map and --activation say how a model is read. Give --model.")
-
-
-def _is_source(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike)
-
-
-def _source(data: Any, workdir: Path) -> str:
-    return str(data if _is_source(data) else frames.store(data, local_path(workdir) / "data"))
 
 
 def _without_shared_rows(data: Audited) -> tuple[Audited, dict[str, Any]]:

@@ -32,7 +32,6 @@ from debias_jax.storage.files import no_more_open_than
 from debias_jax.storage.migrations import write_versioned
 from debias_jax.text import normalize_value
 
-_FOLDER = folders.Layout("a comparison", "compare.json", "changes", ("report.html",))
 _SIDES = {"before": "Old", "after": "New"}
 _LONGEST_TEXT = 400
 
@@ -79,7 +78,7 @@ def compare(
     group = group or [shortcut.group_column for shortcut in parsed if shortcut.group_column]
     reader = read_labelled_text if is_table else read_questions
     with no_more_open_than([sources.path_of(source)]), locks.lock(workdir), cache.bypassed():
-        _FOLDER.claim(workdir)
+        folders.COMPARISON.claim(workdir)
         split = read_split(
             reader, source, data_dir, name="dev", columns=columns._replace(others=None)
         )
@@ -107,7 +106,7 @@ def compare(
         sections = _sections(comparison, record, models, split, parsed, group)
         names = (shortened(Path(model.name).name) for model in models.values())
         report = Report("Old: {}. New: {}.".format(*names), [found.section(), *sections])
-        write_versioned(workdir / _FOLDER.record, record)
+        write_versioned(workdir / folders.COMPARISON.record, record)
         write_page(report, workdir)
     return Compared(record, report)
 

@@ -11,7 +11,9 @@ from debias_jax.runs.run_folder import RunFolder, write_versioned
 from debias_jax.shortcuts.stress import Row, measure
 
 # Each row is predicted three times by each model, and that should take only seconds.
-_MOST_ROWS, _LEAST_ROWS, _MOST_CHARACTERS = 200, 30, 30_000
+_MOST_ROWS = 200
+_LEAST_ROWS = 30
+_MOST_CHARACTERS = 80_000
 
 
 def measure_reliance(prepared: Prepared, folder: RunFolder) -> None:

@@ -137,19 +137,33 @@ class CellRows:
         return max(float((margins - means[self.cells]).std()), 1e-3)
 
 
+def likelihood_beside(problem: Problem, bias_log_probs: np.ndarray) -> float:
+    """The geometric mean probability of the gold classes, for the model's product with a bias.
+
+    It rises with what the model knows beyond the bias, whatever class prior either assumes.
+    """
+    logits = problem.log_probs + bias_log_probs
+    log_probs = scipy.special.log_softmax(logits + _likeliest_shifts(logits, problem.gold), axis=1)
+    return float(np.exp(log_probs[np.arange(len(logits)), problem.gold].mean()))
+
+
 def _undoing_prior(problem: Problem) -> np.ndarray:
     """Minus the log of the prior that the model assumes, which its method may have changed."""
-    outputs, count = problem.log_probs, len(problem.classes)
-    seen = np.bincount(problem.gold, minlength=count)
+    seen = np.bincount(problem.gold, minlength=len(problem.classes))
+    offsets = _likeliest_shifts(problem.log_probs, problem.gold) - np.log(seen + 0.5)
+    return offsets - offsets.mean()
+
+
+def _likeliest_shifts(logits: np.ndarray, gold: np.ndarray) -> np.ndarray:
+    """A shift for each class. A unit normal prior bounds that of a class that has no row."""
+    seen = np.bincount(gold, minlength=logits.shape[1])
 
     def likelihood(shifts: np.ndarray) -> tuple[float, np.ndarray]:
-        """With a unit normal prior, which bounds the shift of a class that is not held out."""
-        log_probs = scipy.special.log_softmax(outputs + shifts, axis=1)
-        value = log_probs[np.arange(len(log_probs)), problem.gold].sum() - shifts @ shifts / 2
+        log_probs = scipy.special.log_softmax(logits + shifts, axis=1)
+        value = log_probs[np.arange(len(log_probs)), gold].sum() - shifts @ shifts / 2
         return value, seen - np.exp(log_probs).sum(axis=0) - shifts
 
-    offsets = _maximize(likelihood, np.zeros(count)) - np.log(seen + 0.5)
-    return offsets - offsets.mean()
+    return _maximize(likelihood, np.zeros(len(seen)))
 
 
 def _maximize(

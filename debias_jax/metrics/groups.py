@@ -101,13 +101,17 @@ def all_cells(problems: Sequence[Problem], groups: Groups | None = None) -> list
 
 
 def counted_cells(problems: Sequence[Problem], groups: Groups | None = None) -> list[Cell]:
-    """The cells of which the worst is taken. There are none if every cell is too small.
+    """The cells of which the worst is taken. There are none if the rows are too few to judge.
 
-    A class that is spread too thinly to have such a cell counts as a whole, so that a model gains
+    They are too few if every cell is small. They are also too few if the only large cells are
+    nearly whole classes, as under a strong shortcut: a model that follows it is perfect on those.
+    A class that is spread too thinly to have a large cell counts as a whole, so that a model gains
     nothing by never answering it.
     """
-    cells = [cell for cell in all_cells(problems, groups) if cell.counts]
-    if not cells:
+    every = all_cells(problems, groups)
+    cells = [cell for cell in every if cell.counts]
+    has_contrast = any(_class_size(cell, problems) - len(cell.rows) >= LEAST_ROWS for cell in cells)
+    if not cells or (groups is not None and len(cells) < len(every) and not has_contrast):
         return []
     covered = {(cell.problem, cell.label) for cell in cells}
     classes = [cell for cell in all_cells(problems) if cell.counts]
@@ -136,3 +140,8 @@ def lagging_cells(problems: Sequence[Problem], groups: Groups) -> list[tuple[Cel
             others = 100 * (whole.sum() - hits) / (len(whole) - len(cell.rows))
             lagging.append((cell, float(others)))
     return lagging
+
+
+def _class_size(cell: Cell, problems: Sequence[Problem]) -> int:
+    gold = problems[cell.problem].gold
+    return np.count_nonzero(gold == gold[cell.rows[0]])

@@ -188,7 +188,8 @@ def _outcome(comparison: Comparison, gains: Sequence[str]) -> Outcome:
         return Outcome.THRESHOLD_MOVED
     if comparison.losses:
         return Outcome.DID_HARM
-    if not comparison.cells and (after.problems or len(after.scores) < LEAST_ROWS):
+    is_too_small = not comparison.cells and (after.problems or len(after.scores) < LEAST_ROWS)
+    if is_too_small and not any(name.startswith("flips/") for name in gains):
         return Outcome.TOO_FEW_ROWS
     if not gains:
         return Outcome.NO_GAIN
@@ -282,7 +283,7 @@ class _Story:
         main = comparison.main
         sentences = [_went(self._name(main), changes[main])]
         if comparison.after.groups and main != WORST:
-            sentences.insert(0, f"No group has {LEAST_ROWS} rows of one label, so none is judged.")
+            sentences.insert(0, "The groups have too few rows to judge.")
         if AT_NEW_RATE + main in changes and changes[main].rose:
             reached = changes[AT_NEW_RATE + main].before
             sentences.append(f"Moving the old threshold as far would have given {reached:.1f}.")

@@ -1,14 +1,17 @@
 """What `optimize` and `max_fpr` make of a model's scores on held-out rows."""
 
 import logging
+from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
 
 from debias_jax.errors import UserError
+from debias_jax.losses.distributions import BIAS_FLOOR
 from debias_jax.metrics import decision
-from debias_jax.metrics.groups import LEAST_ROWS, Cell, Groups, all_cells, counted_cells
+from debias_jax.metrics.groups import Cell, Groups, all_cells, counted_cells
 from debias_jax.metrics.problems import Problem
+from debias_jax.ragged import Ragged
 from debias_jax.runs.evaluation import Evaluation
 from debias_jax.settings import Settings
 from debias_jax.text import list_some
@@ -48,10 +51,20 @@ def aimed_score(held_out: Evaluation, settings: Settings) -> float:
         return fmean(_accuracy_at_rate(p, settings.max_fpr) for p in held_out.problems)
     worst = settings.optimize == "worst_group"
     groups = held_out.groups if worst else None
+    if groups and held_out.bias and not all(c.counts for c in all_cells(held_out.problems, groups)):
+        # The cells that are too small to count are those in which the shortcut fails.
+        return _likelihood_beside_bias(held_out.problems, held_out.bias)
     return fmean(
         decision.best_score(problem, _cells(problem, groups) or all_cells([problem]), worst=worst)
         for problem in held_out.problems
     )
+
+
+def _likelihood_beside_bias(problems: Sequence[Problem], bias: Ragged) -> float:
+    tables = np.maximum(bias.pad(int(bias.lengths[0])), BIAS_FLOOR)
+    # The bias of several labels is `[rows, labels, 2]`, and has the class `1` first.
+    by_problem = [tables] if tables.ndim == 2 else tables[..., ::-1].swapaxes(0, 1)
+    return fmean(map(decision.likelihood_beside, problems, by_problem))
 
 
 def _cells(problem: Problem, groups: Groups | None) -> list[Cell]:
@@ -91,12 +104,11 @@ def _accuracy_at_rate(problem: Problem, max_fpr: float) -> float:
 
 def _warn_of_few_rows(held_out: Evaluation, settings: Settings) -> None:
     problems, groups = held_out.problems, held_out.groups
-    if settings.optimize == "worst_group" and not (groups and counted_cells(problems, groups)):
+    if settings.optimize == "worst_group" and groups is None:
         _log.warning(
-            "No group in %s has %d rows of one class, so the decision rule aims at the worst "
-            "class. Give those rows the groups' column, use fewer groups, or hold out more rows.",
+            "%s has no groups, so the decision rule aims at the worst class. Give those rows the "
+            "groups' column.",
             held_out.name,
-            LEAST_ROWS,
         )
     seen = {cell.label for cell in all_cells(problems)}
     if absent := [name for problem in problems for name in problem.names if name not in seen]:

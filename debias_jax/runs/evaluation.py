@@ -13,6 +13,7 @@
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import Any
@@ -27,11 +28,16 @@ from debias_jax.parts.encoded import Encoded, Outputs
 from debias_jax.parts.method import ENSEMBLE
 from debias_jax.parts.task import Outcome, Task
 from debias_jax.ragged import Ragged
-from debias_jax.runs.cautions import warn_of_ensemble_gap
 from debias_jax.runs.components import Locator
 from debias_jax.runs.run_folder import RunFolder, Scores
 from debias_jax.settings import Settings
 from debias_jax.text import valid_unicode
+
+_log = logging.getLogger(__name__)
+
+_FAR_BELOW = 2 / 3
+_LEAST_GAP = 10
+"""Some gap is the point of debiasing: the bias explains what the main model no longer learns."""
 
 ENSEMBLE_SCORE = "ensemble_score"
 """Among the diagnostics, the headline figure of the main model with its biases and its gate."""
@@ -221,3 +227,16 @@ def with_domain_accuracy(diagnostics: Scores, sizes: dict[str, int]) -> Scores:
 
 def shortened(text: str) -> str:
     return valid_unicode(text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…")
+
+
+def warn_of_ensemble_gap(split: str, alone: float, together: float) -> None:
+    """The two scores are in percent, on a split that is in domain."""
+    if alone < _FAR_BELOW * together and together - alone >= _LEAST_GAP:
+        _log.warning(
+            "On %s, which is in domain, the main model alone scores %.1f, far below its "
+            "ensemble's %.1f. It may have learned to contradict the bias, or little besides it. "
+            "Raise plain_weight, or for a learned mixin set gate.limit or lower entropy_weight.",
+            split,
+            alone,
+            together,
+        )

@@ -2,18 +2,18 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from debias_jax.addresses import import_object
 from debias_jax.architectures.trainable import PartlyFrozenModel
-from debias_jax.parts import Encoded, Stage
+from debias_jax.parts import Encoded, Stage, Task
 from debias_jax.parts.method import Params
 from debias_jax.progress import silenced
 from debias_jax.runs import output_layer
-from debias_jax.runs.cautions import warn_of_weak_teacher
 from debias_jax.runs.components import Components
 from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.resolve import resolve_stored
@@ -21,12 +21,17 @@ from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.splits import read_corpus
 from debias_jax.runs.trained import TrainedModel, trained_params
 from debias_jax.settings import Settings
+from debias_jax.shortcuts.strength import balanced_share, is_near_chance
 from debias_jax.training.devices import Devices
 from debias_jax.training.objective import Objective
 from debias_jax.training.setup import make_predictor
 
+_log = logging.getLogger(__name__)
+
 SOLVED = "question(s) that a probe solves, dropped from training"
 
+_CHANCE_WITHOUT_CLASSES = 0.1
+"""A reader that picks its spans at random gets an F1 of a few percent."""
 _PLAIN = {
     "method": "none",
     "options.method": {},
@@ -106,3 +111,24 @@ def drop_solved(prepared: Prepared, folder: RunFolder) -> None:
     baseline = TrainedModel.load(folder.baseline, prepared.data_dir, trust_code=True)
     select: Any = import_object(str(baseline.task.data_selection))
     train.drop(select(baseline, train.examples, prepared.data_dir), SOLVED)
+
+
+def warn_of_weak_teacher(name: str, task: Task, examples: Sequence[Any], predictions: Any) -> None:
+    """`predictions` are a stage's, on the training examples that it is to teach."""
+    outcomes = task.outcomes(examples, predictions)
+    classes = task.classes(examples)
+    scores = np.array([outcome.score for outcome in outcomes])
+    if classes is None:
+        score = float(scores.mean())
+        is_weak = score < _CHANCE_WITHOUT_CLASSES
+    else:
+        score = balanced_share(scores, classes[[outcome.row for outcome in outcomes]])
+        is_weak = is_near_chance(score, classes)
+    if is_weak:
+        _log.warning(
+            "The teacher in %s/ is near chance: it scores %.1f%% on the training rows%s. It has "
+            "little to teach. Train for longer, or use a method that needs no teacher.",
+            name,
+            100 * score,
+            "" if classes is None else ", averaged over the classes",
+        )

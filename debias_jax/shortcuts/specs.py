@@ -59,7 +59,7 @@ def parse(spec: str, kinds: Mapping[str, str], fields: tuple[str, ...]) -> Short
         kind = _import_kind(f"{Path(place).expanduser() if is_file else place}:{found['name']}")
         code_files = (place if is_file else inspect.getfile(kind),)
     else:
-        hint = f"A column is column:{spec}. " if "column" in kinds and not argument else ""
+        hint = f"A column is column:{spec}. " if kinds is FOR_CLASSES and not argument else ""
         raise UserError(
             f"The shortcut {spec} is not known. {hint}{suggest(name, kinds)} Your own is "
             "path.py:Class."

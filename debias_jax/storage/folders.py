@@ -64,6 +64,7 @@ SWEEP = Layout(
     "a sweep", "sweep.json", "finished", ("report.html", "results.csv", "results.md", "results.tex")
 )
 AUDIT = Layout("an audit", "audit.json", "shortcuts", ("report.html",))
+COMPARISON = Layout("a comparison", "compare.json", "changes", ("report.html",))
 EXPORT = Layout(
     "an export",
     "debias_jax.json",
@@ -74,7 +75,7 @@ EXPORT = Layout(
         *("added_tokens.json", "vocab.json"),
     ),
 )
-_LAYOUTS = RUN, SWEEP, AUDIT, EXPORT
+_LAYOUTS = RUN, SWEEP, AUDIT, COMPARISON, EXPORT
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from scipy import optimize, special
 
 from debias_jax.errors import UserError
 from debias_jax.metrics import Groups
-from debias_jax.metrics.decision import CellRows, best_offsets
+from debias_jax.metrics.decision import CellRows, best_offsets, likelihood_beside
 from debias_jax.metrics.groups import counted_cells
 from debias_jax.metrics.problems import Problem
 from debias_jax.runs.decision import aimed_score, fit_offsets
@@ -102,3 +102,19 @@ def test_max_fpr_is_refused_for_three_classes():
     held_out = SimpleNamespace(problems=(problem_of(np.eye(3)[classes], classes),))
     with pytest.raises(UserError, match="needs two classes"):
         fit_offsets(held_out, SimpleNamespace(max_fpr=0.1))
+
+
+def test_beside_its_bias_a_model_that_has_learned_the_shortcut_is_less_likely():
+    draw, gold = np.random.default_rng(0), np.arange(2_000) % 2
+
+    def evidence(agreement):
+        said = np.where(draw.random(len(gold)) < agreement, gold, 1 - gold)
+        return np.log(np.where(said[:, None] == (0, 1), agreement, 1 - agreement))
+
+    def likelihood(logits):
+        problem = Problem(None, ("a", "b"), gold, gold, special.softmax(logits, axis=1))
+        return likelihood_beside(problem, shortcut)
+
+    signal, shortcut = evidence(0.8), evidence(0.9)
+    assert likelihood(signal) > likelihood(signal + shortcut) + 0.02
+    assert likelihood(signal) == pytest.approx(likelihood(signal + np.array([0, 1])), abs=1e-3)

@@ -79,3 +79,14 @@ def test_a_column_of_many_values_is_read_and_gives_no_worst_group(rows):
 def test_a_row_trains_in_its_smallest_cell():
     groups = Groups.of([["big"], ["big"], ["big", "small"], ["big"], [], ["small"]])
     assert groups.cells(np.array([0, 0, 0, 1, 0, 1])).tolist() == [0, 0, 2, 1, 4, 3]
+
+
+@pytest.mark.parametrize(("against", "worst"), [(6, None), (10, 0)])
+def test_a_model_that_follows_a_strong_shortcut_never_has_a_perfect_worst_group(against, worst):
+    gold = [0] * 44 + [1] * 44 + [0] * against + [1] * 6
+    shops = ["x"] * 44 + ["y"] * 44 + ["y"] * against + ["x"] * 6
+    problems = answered(gold, np.arange(len(gold)) < 88)
+    assert (
+        scores(problems, groups_in(table(shop=shops), ["shop"])).get("worst_group_accuracy")
+        == worst
+    )

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from debias_jax.data.examples import QAExample, TextExample
-from debias_jax.runs.cautions import warn_of_ensemble_gap, warn_of_weak_teacher
+from debias_jax.runs.evaluation import warn_of_ensemble_gap
 from debias_jax.runs.run_folder import RunFolder
+from debias_jax.runs.stages import warn_of_weak_teacher
 from debias_jax.tasks.classification import ClassificationTask
 from debias_jax.tasks.spans import SpanTask
 
