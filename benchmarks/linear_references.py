@@ -8,13 +8,13 @@ from scipy import special
 from debias_jax.fitting import linear
 from debias_jax.models.linear import softmax_regression
 from debias_jax.runs.evaluation import Evaluation
-from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.run_folder import RunFolder, Scores
 
 
 def references(run: RunFolder, scored: Sequence[str]) -> dict[str, Scores]:
     """Each baseline's scores, from the rows and the group column of a finished run."""
-    prepared = Inputs().prepare(run.settings(), run)
+    prepared = Preparer().prepare(run.settings(), run)
     corpus, task, groups = prepared.corpus, prepared.task, prepared.groups
     tables, gold = linear.features(corpus), np.asarray(task.classes(corpus.train))
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from benchmarks import linear_references
 from debias_jax.data.formats.columns import Columns
 from debias_jax.fitting.fit import fit
-from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.run_folder import RunFolder, Scores
 from debias_jax.runs.train import train
 from debias_jax.storage.files import DataFile, write_json, write_text
@@ -68,8 +68,8 @@ def measure(name: str, seed: int, flags: argparse.Namespace) -> Iterator[tuple[s
             other = RunFolder(folder / method)
             if not other.is_finished:
                 keys = {"method": method, "with_baseline": False}
-                with Inputs() as inputs:
-                    train(run.settings().with_keys(keys), other.path, inputs)
+                with Preparer() as preparer:
+                    train(run.settings().with_keys(keys), other.path, preparer)
             yield method, other.metrics()
 
 

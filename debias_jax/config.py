@@ -65,8 +65,9 @@ def load_settings(spec: str, overrides: Mapping[str, object] | None = None) -> S
     return settings_of(get_config(preset) if preset else get_config(), overrides)
 
 
-def settings_of(config: ConfigDict, overrides: Mapping[str, object] | None = None) -> Settings:
-    for key, value in (overrides or {}).items():
+def settings_of(config: ConfigDict, *layers: Mapping[str, object] | None) -> Settings:
+    """The checked config, with each layer of dotted keys set in turn. `None` unsets one."""
+    for key, value in (item for layer in layers for item in (layer or {}).items()):
         _assign(config, key, None if value in ("None", "null") else value)
     try:
         return _with_held_out_rows(Settings.model_validate(config.to_dict()))

@@ -36,7 +36,7 @@ HOLDOUT = "holdout"
 _PARTS = ("task", "model", "bias", "method")
 _MEMORY_KEYS = ("transformer.remat", "train.accumulation")
 """Keys that change a step's memory and not its result, so a resumed run may change them."""
-_FOLDER = re.compile(r"(^|:)(?:/|[A-Za-z]:\\)(?:.*[/\\])?")
+_FOLDER = re.compile(r"(^|:)(?:/|~/|\.\./|[A-Za-z]:\\)(?:.*[/\\](?=.))?")
 _FILE_IN_SPEC = re.compile(r"\.\w+(?::[\w.]+.*)?$")
 
 
@@ -51,8 +51,8 @@ def code_file(name: str | None) -> Path | None:
 
 
 def without_folder(source: str) -> str:
-    """A source, an address or a spec, with only the last part of an absolute path in it."""
-    return _FOLDER.sub(r"\1", source, count=1)
+    """A source, an address or a spec, with only the last part of a path that leads outside."""
+    return _FOLDER.sub(r"\1", source.rstrip("/\\") or source, count=1)
 
 
 def _located(name: str) -> str:

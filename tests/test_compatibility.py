@@ -14,7 +14,7 @@ import pytest
 
 from debias_jax.cli.main import program
 from debias_jax.config import load_settings
-from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.resume import locate
 from debias_jax.runs.run import Run
@@ -58,7 +58,7 @@ def layout(config, variant, tmp_path):
     """A line for each array of a demo's checkpoint, and for each file of its assets."""
     keys = {"method": "learned_mixin_h"} | ({"variant": variant} if variant else {})
     settings, folder = load_settings(f"{config}:demo", keys), RunFolder(tmp_path)
-    prepared = Inputs().prepare(settings)
+    prepared = Preparer().prepare(settings)
     run = Run.of(settings, resolve(settings).method, prepared, folder, Devices())
     prepared.model.save(folder.assets)
     state = run.trainer.abstract_state
@@ -91,7 +91,7 @@ def test_a_run_of_format_1_resumes_from_its_older_checkpoint(run, caplog):
     before = json.loads((run / "metrics.json").read_text())
     settings = RunFolder(run).settings()
     older = interrupt(run)
-    train(settings, run, Inputs())
+    train(settings, run, Preparer())
     assert f"Resuming after step {older}\n" in caplog.text
     after = json.loads((run / "metrics.json").read_text())
     assert after["dev"]["accuracy"] == pytest.approx(before["dev"]["accuracy"], abs=0.5)

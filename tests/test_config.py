@@ -133,3 +133,17 @@ def test_requirements_pin_what_pyproject_asks_for():
         ]
         assert versions, wanted
         assert all(version in wanted.specifier for version in versions), wanted
+
+
+@pytest.mark.parametrize(
+    "folder", ["/home/ann/parts", "/home/ann/parts/", "~/ann/parts", "../ann/parts"]
+)
+def test_a_portable_config_names_no_folder(folder):
+    keys = {
+        "data.train": folder,
+        "transformer.encoder": folder,
+        "shortcuts": [f"file:{folder}b.csv"],
+    }
+    portable = load_settings("quickstart", keys).portable()
+    assert (portable.data["train"], portable.transformer.encoder) == ("parts", "parts")
+    assert "ann" not in portable.shortcuts[0]

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from debias_jax.config import load_settings
 from debias_jax.runs.compile import stand_in_keys
-from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.train import train
 
 _LOGS = 10
@@ -22,8 +22,8 @@ def measure(scratch: Path, *, small: bool) -> Iterator[tuple[str, object]]:
     settings = settings.with_keys(stand_in_keys(settings, None))
     yield "run", {"config": config, "steps": steps, "batch_size": settings.train.batch_size}
     started = time.time()
-    with Inputs() as inputs:
-        folder = train(settings, scratch / "run", inputs)
+    with Preparer() as preparer:
+        folder = train(settings, scratch / "run", preparer)
     ended = time.time()
     first, *_, last = EventAccumulator(str(folder.events)).Reload().Scalars("train/loss")
     yield "steps_per_second", (last.step - first.step) / (last.wall_time - first.wall_time)

@@ -93,19 +93,16 @@ class PartlyFrozenModel:
         """The whole model's parameters, given those of `module`. It reads nothing from disk."""
         return params if self._split is None else _merged(self._frozen, params)
 
-    def save(self, assets: Path, like: Path | None = None) -> None:
+    def save(self, assets: Path) -> None:
         """Writes the featurizer and the frozen weights, so that the folder stands alone.
 
-        Where the file system allows it, arrays that another folder holds too become hard links to
-        its files, and take no more room.
-
-        Args:
-            like: Another run's assets. Those that this model came from or went to need no naming.
+        Where the file system allows it, arrays that it has read from or written to another folder
+        become hard links to those files, and take no more room.
         """
         self.featurizer.save(assets)
         if self._split is not None:
             weights.save_tree(assets / _FILE, self._frozen)
-        others = [folder for folder in (like, self.assets, *self._saved_in) if folder]
+        others = [folder for folder in (self.assets, *self._saved_in) if folder]
         if not is_remote(assets):
             for path in [path for path in assets.glob("*") if path.suffix in _ARRAY_SUFFIXES]:
                 _link_to_a_twin(path, [folder / path.name for folder in others])

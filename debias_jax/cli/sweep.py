@@ -61,7 +61,7 @@ def sweep(
         shard: Only every Nth run from run I, and no table.
     """
     from debias_jax.config import load_settings
-    from debias_jax.runs.prepare import Inputs
+    from debias_jax.runs.prepare import Preparer
     from debias_jax.runs.resume import locate
     from debias_jax.runs.train import as_private_as_data
     from debias_jax.sweeps import sweep as sweeps
@@ -80,13 +80,13 @@ def sweep(
     if not methods:
         methods = (configure({}).method,) if "method" in overrides else PAPER_METHODS
     plan = Plan(methods, seeds, variants, entropy_weights, tune, max_drop, plain_weights)
-    with cluster.joined() as is_primary, Inputs(data_dir) as inputs:
+    with cluster.joined() as is_primary, Preparer(data_dir) as preparer:
         if shard:
             failures = sweeps.sweep_shard(
-                configure, plan, workdir, inputs, shard=shard, processes=jobs
+                configure, plan, workdir, preparer, shard=shard, processes=jobs
             )
             return 1 if failures else 0
-        done = sweeps.sweep(configure, plan, workdir, inputs, processes=jobs)
+        done = sweeps.sweep(configure, plan, workdir, preparer, processes=jobs)
     if is_primary():
         with as_private_as_data(configure({})):
             report = _write_pages(done, max_drop, workdir)

@@ -28,11 +28,11 @@ def train(
 
     from debias_jax.reports.layouts import write_page
     from debias_jax.reports.run_report import run_report
-    from debias_jax.runs.prepare import Inputs
+    from debias_jax.runs.prepare import Preparer
     from debias_jax.runs.train import as_private_as_data, train
 
-    with cluster.joined() as is_primary, Inputs(data_dir) as inputs:
-        folder = train(settings, workdir, inputs)
+    with cluster.joined() as is_primary, Preparer(data_dir) as preparer:
+        folder = train(settings, workdir, preparer)
     if is_primary():
         report = run_report(folder)
         with as_private_as_data(settings):

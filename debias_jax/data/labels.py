@@ -14,7 +14,7 @@ import numpy as np
 from debias_jax.data.examples import Split
 from debias_jax.data.formats.labels import sort_labels
 from debias_jax.errors import UserError, suggest
-from debias_jax.metrics.problems import Problem
+from debias_jax.metrics.problems import Problem, named_positive
 from debias_jax.text import list_some, normalize_value
 
 LabelMap = Mapping[str, str] | str | None
@@ -81,6 +81,7 @@ def match_labels(
     label_map: LabelMap = None,
     *,
     is_complete: bool = True,
+    has_order: bool = True,
     class_numbers: Mapping[str, int] | None = None,
     is_nli: bool = False,
 ) -> dict[str, str]:
@@ -89,6 +90,7 @@ def match_labels(
     Args:
         model: In the order of its outputs.
         is_complete: False if `model` has only the answers that it happened to give.
+        has_order: False if the order of `model` is not the model's own, but only alphabetical.
         class_numbers: The numbers that the file stores its named classes as.
         is_nli: Whether the file's columns are `premise` and `hypothesis`.
 
@@ -106,8 +108,9 @@ def match_labels(
         return matched
     if not chosen:
         reading = _by_negation(model, file, matched) or _by_nli_names(model, file, is_nli)
-        if not reading and not is_nli and (is_complete or _as_numbers(model)):
-            reading = _by_order(model, file, class_numbers or {})
+        order = _order_of(model, has_order=has_order and is_complete)
+        if not reading and order and not is_nli and (is_complete or len(model) == len(file)):
+            reading = _by_order(order, file, class_numbers or {})
         if reading:
             return reading
     raise _ambiguous(model, file, matched)
@@ -202,15 +205,11 @@ def _by_nli_names(model: Sequence[str], file: Sequence[str], is_nli: bool) -> di
 def _by_order(
     model: Sequence[str], file: Sequence[str], class_numbers: Mapping[str, int]
 ) -> dict[str, str] | None:
-    """Numbered classes count the model's outputs, unless the outputs' names suggest otherwise."""
+    """Numbered classes count the model's outputs, if they can do so in only one way."""
     numbers = _as_numbers(file)
     if numbers is None and is_unnamed(model) and class_numbers.keys() >= set(file):
         numbers = None if _NLI[0] in map(_meaning, file) else [class_numbers[k] for k in file]
     if numbers is None:
-        return None
-    if model_numbers := _as_numbers(model):
-        model = [name for _, name in sorted(zip(model_numbers, model, strict=True))]
-    elif not _is_in_usual_order(model):
         return None
     ordered = sorted(zip(numbers, file, strict=True))
     if len(file) == len(model):
@@ -221,12 +220,23 @@ def _by_order(
     return None
 
 
-def _is_in_usual_order(model: Sequence[str]) -> bool:
-    meanings = list(map(_meaning, model))
-    for scale in (_SENTIMENTS, _NLI):
-        if set(meanings) <= set(scale):
-            return meanings == sorted(meanings, key=scale.index)
-    return not (len(model) == 2 and negates(model[1], model[0]))
+def _order_of(model: Sequence[str], *, has_order: bool) -> list[str] | None:
+    """The labels from the lowest up, unless their names and the model's own order disagree."""
+    if numbers := _as_numbers(model):
+        return [name for _, name in sorted(zip(numbers, model, strict=True))]
+    meanings = {name: _meaning(name) for name in model}
+    usual = None
+    if is_unnamed(model):
+        usual = list(model)
+    elif set(meanings.values()) <= set(_SENTIMENTS):
+        usual = sorted(model, key=lambda name: _SENTIMENTS.index(meanings[name]))
+    elif set(meanings.values()) <= set(_NLI) and has_order:
+        usual = sorted(model, key=lambda name: _NLI.index(meanings[name]))
+    elif len(model) == 2 and (positive := named_positive(model)) is not None:
+        usual = [model[1 - positive], model[positive]]
+    if not has_order:
+        return usual
+    return list(model) if usual in (None, list(model)) else None
 
 
 def _ambiguous(

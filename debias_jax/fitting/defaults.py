@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from debias_jax import presets
 from debias_jax.architectures import vocabulary
 from debias_jax.architectures.token_features import GENERATED
-from debias_jax.config import HELD_OUT_SHARE, settings_of, with_preset
+from debias_jax.config import HELD_OUT_SHARE, settings_of
 from debias_jax.data import sources
 from debias_jax.data.examples import Split
 from debias_jax.data.formats.columns import Columns, task_of
@@ -94,22 +94,20 @@ class Request:
         """The config, with `defaults` under the user's overrides and `more` over them."""
         config = ConfigDict({"name": "fit", "task": task_of(self.columns)})
         config.data = {name: _whole_path(source) for name, source in self.data.items()}
+        config.table = {
+            key: getattr(self.columns, key) for key in ("text", "label", "id", "encoding")
+        }
         keys = (_FOR_TABLES if self.columns.text else _FOR_QUESTIONS) | {
             "method": "bias_product" if self.shortcuts else "none",
             "shortcuts": list(self.shortcuts),
             "with_baseline": True,
-            "table.text": self.columns.text,
-            "table.label": self.columns.label,
-            "table.id": self.columns.id,
-            "table.encoding": self.columns.encoding,
             "train.epochs": 1,
         }
         if "dev" not in self.data:
             keys["train.dev"] = HELD_OUT_SHARE
         if self.is_tuned:
             keys["train.holdout"] = HELD_OUT_SHARE
-        config = with_preset(config, "fit", fit={**keys, **defaults})
-        return settings_of(config, {**self.overrides, **more})
+        return settings_of(config, {**keys, **defaults}, {**self.overrides, **more})
 
 
 def defaults_for(request: Request, train: Split, workdir: Path, data_dir: Path | None) -> Keys:

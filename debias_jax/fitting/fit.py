@@ -16,7 +16,7 @@ from debias_jax.progress import silenced
 from debias_jax.reports.document import Report
 from debias_jax.reports.layouts import write_page
 from debias_jax.reports.run_report import run_report
-from debias_jax.runs.prepare import Inputs, Prepared
+from debias_jax.runs.prepare import Prepared, Preparer
 from debias_jax.runs.resolve import columns_of
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.train import as_private_as_data, keeping_warnings, locked, train_locked
@@ -51,7 +51,7 @@ def fit(
     request = Request(data, columns, [s for s in shortcuts if s != "none"], overrides, tune)
     folder, given = RunFolder(workdir), request.settings({}, {})
     folders.RUN.claim(workdir)
-    with as_private_as_data(given), locked(folder), Inputs(data_dir) as inputs:
+    with as_private_as_data(given), locked(folder), Preparer(data_dir) as preparer:
         with keeping_warnings(folder):
             if not shortcuts:
                 _log.warning("No --shortcut is given, so training is plain. `audit` suggests some.")
@@ -59,28 +59,28 @@ def fit(
                 request, _read_training_file(given, data_dir), workdir, data_dir
             )
             configure = functools.partial(request.settings, defaults)
-            reference = functools.partial(_train_reference, folder)
+            fit_linear = functools.partial(_fit_linear, folder)
             if tune:
-                settings = tuning.tune(configure, max_drop, folder, inputs)
-                prepared = inputs.prepare(settings, folder)
+                settings = tuning.tune(configure, max_drop, folder, preparer)
+                prepared = preparer.prepare(settings, folder)
             else:
                 settings = configure({})
-                prepared = train_locked(settings, folder, inputs, while_compiling=reference)
-            reference(prepared)
+                prepared = train_locked(settings, folder, preparer, while_compiling=fit_linear)
+            fit_linear(prepared)  # Unless that was done while the steps compiled.
             hosts.on_primary(lambda: measure_reliance(prepared, folder))
             for seed in range(settings.seed + 1, settings.seed + seeds):
                 repeat = settings.with_keys({"seed": seed, "with_baseline": True})
-                train_locked(repeat, folder.for_seed(seed), inputs)
+                train_locked(repeat, folder.for_seed(seed), preparer)
         report = run_report(folder)
         hosts.on_primary(lambda: write_page(report, workdir))
     return report
 
 
-def _train_reference(folder: RunFolder, prepared: Prepared) -> None:
+def _fit_linear(folder: RunFolder, prepared: Prepared) -> None:
     if prepared.task.is_classification:
         from debias_jax.fitting import linear  # scikit-learn is slow to import.
 
-        hosts.on_primary(lambda: linear.train_reference(prepared, folder))
+        hosts.on_primary(lambda: linear.fit_and_score(prepared, folder))
 
 
 def _read_training_file(settings: Settings, data_dir: Path | None) -> Split:

@@ -26,7 +26,7 @@ _WORDS = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\w--\p{Han}]
 """Where a script has no spaces, each character stands for a word."""
 
 
-def train_reference(prepared: Prepared, folder: RunFolder) -> None:
+def fit_and_score(prepared: Prepared, folder: RunFolder) -> None:
     """Fits and scores the TF-IDF baseline, with the run's rows, bias product and decision rule."""
     settings, corpus, task = prepared.settings, prepared.corpus, prepared.task
     scored = [name for name in corpus.splits if name not in ("train", HOLDOUT)]

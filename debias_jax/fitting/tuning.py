@@ -5,7 +5,7 @@ import os
 import shutil
 
 from debias_jax.errors import UserError
-from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.settings import Settings
 from debias_jax.storage import folders
@@ -19,7 +19,7 @@ _WITH_GROUPS = ("group_balanced", "group_dro")
 
 
 def tune(
-    configure: Configure, max_drop: float | None, folder: RunFolder, inputs: Inputs
+    configure: Configure, max_drop: float | None, folder: RunFolder, preparer: Preparer
 ) -> Settings:
     """Returns the chosen settings. The caller holds the folder's lock."""
     local_path(folder.path)
@@ -29,7 +29,7 @@ def tune(
     has_cells = given.task == "classification" and given.has_decision_rule
     methods = (*_METHODS, *_WITH_GROUPS) if has_cells else _METHODS
     plan = Plan(methods if given.shortcuts else ["none"], tune=True, max_drop=max_drop)
-    done = sweep(configure, plan, folder.candidates, inputs)
+    done = sweep(configure, plan, folder.candidates, preparer)
     chosen = done.chosen
     assert chosen is not None
     folder.check_settings(chosen.settings)

@@ -144,4 +144,4 @@ def lagging_cells(problems: Sequence[Problem], groups: Groups) -> list[tuple[Cel
 
 def _class_size(cell: Cell, problems: Sequence[Problem]) -> int:
     gold = problems[cell.problem].gold
-    return np.count_nonzero(gold == gold[cell.rows[0]])
+    return int(np.count_nonzero(gold == gold[cell.rows[0]]))

@@ -67,17 +67,24 @@ class Problem(NamedTuple):
 
 
 def positive_class(classes: Sequence[str]) -> int:
-    """Which of two classes is the one to be detected, going by their names alone.
+    """Which of two classes is the one to be detected: as their names say, or else the later."""
+    named = named_positive(classes)
+    later = max((0, 1), key=lambda place: natural_order(normalize_value(classes[place])))
+    return later if named is None else named
+
+
+def named_positive(classes: Sequence[str]) -> int | None:
+    """The place of the positive one of two classes, if their names say which it is.
 
     It is the one that the other negates (`attack`, `no_attack`), or else the one that names a
-    finding rather than its absence (`toxic`, `normal`), or else the later in natural order.
+    finding rather than its absence (`toxic`, `normal`).
     """
     names = [normalize_value(name) for name in classes]
 
-    def rank(place: int) -> tuple[object, ...]:
-        name, other = names[place], names[1 - place]
+    def rank(name: str, other: str) -> tuple[bool, ...]:
         negates = _NEGATED.search(name) or _NEGATION.fullmatch(name.removesuffix(other))
         is_finding = name in _PRESENT and not other.isdigit()
         return not negates or other in _ABSENT, is_finding, name not in _ABSENT
 
-    return max((0, 1), key=lambda place: (*rank(place), natural_order(names[place])))
+    first, second = rank(*names), rank(*names[::-1])
+    return None if first == second else int(second > first)

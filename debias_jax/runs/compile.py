@@ -16,7 +16,7 @@ from debias_jax.errors import UserError
 from debias_jax.parts import Encoded
 from debias_jax.runs import stages
 from debias_jax.runs.download import needs
-from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run import Run
 from debias_jax.runs.run_folder import RunFolder
@@ -201,8 +201,8 @@ def untrained_run(settings: Settings, devices: Devices, data_dir: Path | None) -
         settings = stages.settings_of_stage(settings, method.stages[0])
         method = resolve(settings).method
     settings = settings.with_keys({"train.only_unsolved": False})
-    with Inputs(data_dir) as inputs, tempfile.TemporaryDirectory() as empty:
-        prepared = inputs.prepare(settings)
+    with Preparer(data_dir) as preparer, tempfile.TemporaryDirectory() as empty:
+        prepared = preparer.prepare(settings)
         return Run.of(settings, method, prepared, RunFolder(Path(empty)), devices, _Untrained)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from debias_jax.errors import UserError
 from debias_jax.runs.opened import StoredModel
 from debias_jax.runs.trained import TrainedModel
-from debias_jax.settings import code_file
+from debias_jax.settings import code_file, without_folder
 from debias_jax.storage import folders, weights
 from debias_jax.storage.files import write_text
 from debias_jax.storage.migrations import read_versioned, write_versioned
@@ -46,7 +46,11 @@ def write(
 
 def _record(model: TrainedModel, output: Path) -> dict[str, Any]:
     settings, task = model.settings, model.task
-    portable = settings.portable("words.vectors", "vqa.features", *_HELPER_KEYS)
+    unread: dict[str, object] = {"options.bias": {}, "options.method": {}}
+    portable = settings.with_keys(
+        unread | {"shortcuts": list(map(without_folder, settings.shortcuts))}
+    )
+    portable = portable.portable("words.vectors", "vqa.features", *_HELPER_KEYS)
     record: dict[str, Any] = {"config": portable.model_dump(mode="json"), "labels": task.labels}
     record |= {"texts": task.num_text_fields, "group_columns": model.group_columns}
     features = settings.vqa.features

@@ -111,4 +111,6 @@ def _of_checkpoint(name: str, data_dir: Path | None, activation: Activation | No
     architecture = checkpoint.architecture
     components = Components(architecture.adapt(task), architecture, Variant(), Columns(), plain())
     trained = TrainedModel(components, checkpoint.featurizer, {"model": checkpoint.params})
-    return StoredModel(name, checkpoint.origin, checkpoint.labels, activation, trained, data_dir)
+    return StoredModel(
+        name, checkpoint.origin, checkpoint.labels, activation, trained, data_dir, has_order=True
+    )

@@ -86,6 +86,8 @@ class OpenedModel(abc.ABC):
     """In the order of its outputs. Empty for a reader, and if only its answers can tell."""
     activation: Activation | None
     """None if neither the model nor the user has said. It then picks one label."""
+    has_order: bool = dataclasses.field(default=False, kw_only=True)
+    """Whether its maker numbered its labels, as `id2label` does. Others' are just sorted."""
 
     @property
     def is_multi_label(self) -> bool:
@@ -190,6 +192,7 @@ class OpenedModel(abc.ABC):
             classes,
             label_map,
             is_complete=is_complete,
+            has_order=self.has_order,
             class_numbers=split.class_numbers,
             is_nli=tuple(map(normalize_name, columns.text)) == ("premise", "hypothesis"),
         )
@@ -351,7 +354,7 @@ def _of_pipeline(pipeline: Any, activation: Activation | None) -> FunctionModel:
             rows, top_k=None, truncation=True, function_to_apply=activation or "softmax"
         )
 
-    return FunctionModel(name, origin, labels, activation, classify, seen)
+    return FunctionModel(name, origin, labels, activation, classify, seen, has_order=True)
 
 
 def _problem(split: Split, replies: Sequence[Reply], mapping: Mapping[str, str]) -> Problem:

@@ -31,13 +31,14 @@ InputRecords = dict[str, dict[str, Any]]
 _OF_THE_METHOD = {"method", "entropy_weight", "plain_weight", "gate", "with_baseline", "runtime"}
 
 
-class Inputs(contextlib.ExitStack):
-    """What all the runs of one command share. Within it, nothing is parsed or looked up twice."""
+class Preparer(contextlib.ExitStack):
+    """The maker of one command's `Prepared`. Within it, nothing is parsed or looked up twice."""
 
     def __init__(self, data_dir: Path | None = None) -> None:
         super().__init__()
         self.data_dir = data_dir
         self._last: Prepared | None = None
+        self._recorded: InputRecords = {}
 
     def __enter__(self) -> Self:
         self.enter_context(parsed_once())
@@ -45,18 +46,26 @@ class Inputs(contextlib.ExitStack):
         return self
 
     def prepare(
-        self, settings: Settings, folder: RunFolder | None = None, like: RunFolder | None = None
+        self,
+        settings: Settings,
+        folder: RunFolder | None = None,
+        assets_from: RunFolder | None = None,
     ) -> "Prepared":
         """The last `Prepared` if this run differs from it only in its method, or else a new one.
 
         Args:
             folder: The run's. If it has begun, it has the tokenizer and the frozen weights.
-            like: A finished stage to take those from, until the run has its own.
+            assets_from: A finished stage to take those from, until the run has its own.
         """
-        origin = folder if folder is not None and folder.is_started else like
+        if begun := folder and folder.first_begun():  # Its encoder's commit holds for new runs too.
+            self._recorded = begun.record()["inputs"]
+        assets_from = folder if folder is not None and folder.is_started else assets_from
         labels = folder.labels() if folder else None
-        if self._last is None or not self._last.suits(settings, origin, labels):
-            self._last = Prepared.of(settings, self.data_dir, origin, labels)
+        if self._last is None or not self._last.suits(settings, assets_from, labels):
+            parts = resolve_plain(settings)
+            pinned = parts.architecture.pinned(self._recorded)
+            parts = dataclasses.replace(parts, architecture=pinned)
+            self._last = Prepared(settings, parts, self.data_dir, assets_from, labels)
         return self._last
 
 
@@ -65,50 +74,39 @@ class Prepared:
     """The parts, splits, biases, groups, featurizer and encoder of runs that differ in method."""
 
     settings: Settings
-    unlabelled: Components
+    plain_parts: Components
     """The parts before any data is read, with the plain method."""
     data_dir: Path | None
-    origin: RunFolder | None
+    assets_from: RunFolder | None
     """The run whose assets it loads, or None to make new ones."""
     stored_labels: tuple[str, ...] | None
     folders: list[RunFolder] = dataclasses.field(default_factory=list)
     """The runs that it has started, whose assets are therefore its own."""
 
-    @classmethod
-    def of(
-        cls,
-        settings: Settings,
-        data_dir: Path | None,
-        origin: RunFolder | None,
-        labels: tuple[str, ...] | None,
-    ) -> "Prepared":
-        components = resolve_plain(settings)
-        if origin is not None:
-            pinned = components.architecture.pinned(origin.record()["inputs"])
-            components = dataclasses.replace(components, architecture=pinned)
-        return cls(settings, components, data_dir, origin, labels)
-
     def suits(
-        self, settings: Settings, origin: RunFolder | None, labels: tuple[str, ...] | None
+        self, settings: Settings, assets_from: RunFolder | None, labels: tuple[str, ...] | None
     ) -> bool:
-        has_columns = self.unlabelled.columns.others is None or not is_address(settings.method)
+        """Whether it is what a run with these settings, assets and labels would have made."""
+        has_columns = self.plain_parts.columns.others is None or not is_address(settings.method)
         return (
             has_columns
             and _without_method(settings) == _without_method(self.settings)
-            and origin in (None, self.origin, *self.folders)
+            and assets_from in (None, self.assets_from, *self.folders)
             and (labels is None or labels == (self.stored_labels or self.corpus.labels))
         )
 
     @functools.cached_property
     def corpus(self) -> Corpus:
-        if self.origin is None:  # One failure names all the files that are missing.
-            needed = [*self.settings.sources, *self.unlabelled.architecture.sources]
+        if self.assets_from is None:  # One failure names all the files that are missing.
+            needed = [*self.settings.sources, *self.plain_parts.architecture.sources]
             sources.fetch_missing(needed, self.data_dir)
-        return splits.read_corpus(self.settings, self.unlabelled, self.data_dir, self.stored_labels)
+        return splits.read_corpus(
+            self.settings, self.plain_parts, self.data_dir, self.stored_labels
+        )
 
     @functools.cached_property
     def components(self) -> Components:
-        return self.unlabelled.with_labels(self.corpus.labels, len(self.corpus.train[0].texts))
+        return self.plain_parts.with_labels(self.corpus.labels, len(self.corpus.train[0].texts))
 
     @property
     def task(self) -> Task:
@@ -117,16 +115,16 @@ class Prepared:
     @functools.cached_property
     def featurizer(self) -> Any:
         architecture = self.components.architecture
-        if self.origin is None:
+        if self.assets_from is None:
             return architecture.new_featurizer(self.corpus)
-        featurizer = architecture.load_featurizer(self.origin.assets, self.data_dir)
+        featurizer = architecture.load_featurizer(self.assets_from.assets, self.data_dir)
         if isinstance(featurizer, WordFeaturizer):  # The bias may need them too.
             self.corpus.adopt_vectors(self.settings.words.vectors, featurizer.vectors)
         return featurizer
 
     @functools.cached_property
     def model(self) -> PartlyFrozenModel:
-        assets = self.origin.assets if self.origin else None
+        assets = self.assets_from.assets if self.assets_from else None
         architecture = self.components.architecture
         return PartlyFrozenModel(architecture, self.task, self.featurizer, self.corpus, assets)
 

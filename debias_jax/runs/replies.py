@@ -86,6 +86,8 @@ class OutputReader:
     is_multi_label: bool
     _has_one_logit: bool | None = None
     """Whether an output is one label's probability. The first call decides, so that all agree."""
+    _has_logits: bool = False
+    """Whether any score so far has been outside 0 to 1."""
 
     def __call__(self, outputs: Any, count: int) -> list[Reply]:
         outputs = outputs.tolist() if hasattr(outputs, "tolist") else outputs
@@ -96,15 +98,17 @@ class OutputReader:
             raise UserError(f"The model gave {len(values)} outputs for {count} inputs. {_REMEDY}")
         if self._has_one_logit is None:
             self._has_one_logit = _is_one_probability(values)
-        return list(map(self._reply, values))
+        scores = [None if self._has_one_logit else self._scores(value) for value in values]
+        self._has_logits |= any(not 0 <= s <= 1 for row in scores for s in (row or {}).values())
+        return list(map(self._reply, values, scores))
 
-    def _reply(self, value: Any) -> Reply:
+    def _reply(self, value: Any, scores: dict[str, float] | None) -> Reply:
         if self._has_one_logit:
             label, score = _label_and_score(value)
             if self.is_multi_label:
                 return of_probabilities([label], np.array([score]), is_multi_label=True)
             return two_classes(label, score)
-        if (scores := self._scores(value)) is not None:
+        if scores is not None:
             labels = self.labels if set(self.labels) == scores.keys() else list(scores)
             if is_unnamed(labels):
                 labels = sorted(labels, key=lambda label: int(label.partition("_")[2]))
@@ -131,8 +135,7 @@ class OutputReader:
         return {_name(label): score for label, score in value.items()}
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """Scores outside 0 to 1 are logits."""
-        if ((scores < 0) | (scores > 1)).any():
+        if self._has_logits:
             return special.expit(scores) if self.is_multi_label else special.softmax(scores)
         return scores if self.is_multi_label else scores / max(scores.sum(), 1e-30)
 

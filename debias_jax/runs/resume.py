@@ -38,11 +38,8 @@ def locate(
 
 
 def begun_run(folder: Path) -> RunFolder | None:
-    """A run that shows the folder's config: its own, its baseline, or its sweep's oldest."""
-    for pattern in ("run.json", "baseline/run.json", "*/seed-*/run.json", "*/*/seed-*/run.json"):
-        if runs := _runs(folder, pattern):
-            return max(runs, key=lambda run: len(run.record().get("kept_keys", ())))
-    return None
+    """A run that shows the folder's config: its own, its baseline, or one of its sweep's."""
+    return next(iter(_runs(folder)), None)
 
 
 def stored_values(run: RunFolder, keys: Iterable[str]) -> dict[str, object]:
@@ -52,7 +49,8 @@ def stored_values(run: RunFolder, keys: Iterable[str]) -> dict[str, object]:
 
 def kept_keys(folder: Path) -> dict[str, object]:
     """The keys whose defaults have changed since this folder began, with the values it began by."""
-    if run := begun_run(folder):
+    if runs := _runs(folder):  # The oldest has the most.
+        run = max(runs, key=lambda run: len(run.record().get("kept_keys", ())))
         return stored_values(run, run.record().get("kept_keys", ()))
     if stage := RunFolder(folder).first_begun():  # It may hold out more than its run.
         return stored_values(stage, set(stage.record().get("kept_keys", ())) - {"train.holdout"})
@@ -94,8 +92,9 @@ def _exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110  # A spec may be too long for a name.
 
 
-def _runs(folder: Path, pattern: str) -> list[RunFolder]:
-    folders = (path.parent for path in sorted(folder.glob(pattern)))
+def _runs(folder: Path) -> list[RunFolder]:
+    patterns = "run.json", "baseline/run.json", "*/seed-*/run.json", "*/*/seed-*/run.json"
+    folders = (path.parent for pattern in patterns for path in sorted(folder.glob(pattern)))
     return [RunFolder(path) for path in folders if RUN.read(path)]
 
 

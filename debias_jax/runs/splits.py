@@ -18,7 +18,7 @@ from debias_jax.progress import silenced
 from debias_jax.runs.components import Components
 from debias_jax.runs.resume import relocated
 from debias_jax.settings import HOLDOUT, Settings
-from debias_jax.storage.files import digest, digest_rows
+from debias_jax.storage.files import digest, digest_rows, expanded
 
 if TYPE_CHECKING:
     from debias_jax.runs.trained import TrainedModel
@@ -73,7 +73,8 @@ def read_scored_splits(
 def seen_rows(corpus: Corpus, settings: Settings) -> SeenRows:
     """The rows that a run trains on or chooses by."""
     names = [name for name in corpus.splits if name == "train" or _chooses(name, settings)]
-    return SeenRows.of(example for name in names for example in corpus.splits[name].examples)
+    examples = (example for name in names for example in corpus.splits[name].examples)
+    return SeenRows.of(examples) | _seen_by_encoder(settings)
 
 
 def seen_by(model: "TrainedModel", data_dir: Path | None) -> SeenRows | None:
@@ -102,6 +103,11 @@ def seen_by(model: "TrainedModel", data_dir: Path | None) -> SeenRows | None:
     return seen_rows(corpus, settings) | SeenRows.of(every)
 
 
+def _seen_by_encoder(settings: Settings) -> SeenRows:
+    """An encoder that is one of this library's exports has seen rows already."""
+    return SeenRows.load(expanded(settings.transformer.encoder) / "assets") or SeenRows.of(())
+
+
 def _chooses(name: str, settings: Settings) -> bool:
     return name == HOLDOUT or (settings.makes_choices and name == settings.choosing_split)
 
@@ -119,7 +125,7 @@ def _cut(split: Split, settings: Settings, labels: tuple[str, ...] | None) -> di
 
 def _without_seen_rows(splits: dict[str, Split], settings: Settings) -> dict[str, Split]:
     """The rows that choose are not trained on, and those that are scored do neither."""
-    splits, seen = dict(splits), SeenRows.of(splits["train"].examples)
+    splits, seen = dict(splits), SeenRows.of(splits["train"].examples) | _seen_by_encoder(settings)
     for name in sorted(splits.keys() - {"train"}, key=lambda n: (not _chooses(n, settings), n)):
         splits[name] = _scorable(splits[name], name, seen, settings)
         if _chooses(name, settings):

@@ -10,7 +10,7 @@ from debias_jax.errors import UserError
 from debias_jax.progress import collected_warnings, silenced
 from debias_jax.runs import hardware, splits, stages
 from debias_jax.runs.components import Components
-from debias_jax.runs.prepare import Inputs, Prepared
+from debias_jax.runs.prepare import Prepared, Preparer
 from debias_jax.runs.resolve import with_method
 from debias_jax.runs.run import Run
 from debias_jax.runs.run_folder import RunFolder
@@ -24,24 +24,24 @@ from debias_jax.training.devices import Devices
 _log = logging.getLogger(__name__)
 
 
-def train(settings: Settings, workdir: Path, inputs: Inputs) -> RunFolder:
+def train(settings: Settings, workdir: Path, preparer: Preparer) -> RunFolder:
     """One whole run, in a folder that it locks."""
     folder = RunFolder(workdir)
-    _start_devices(settings, inputs.prepare(settings, folder))
+    _start_devices(settings, preparer.prepare(settings, folder))
     with as_private_as_data(settings), locked(folder), keeping_warnings(folder):
-        train_locked(settings, folder, inputs)
+        train_locked(settings, folder, preparer)
     return folder
 
 
 def train_locked(
     settings: Settings,
     folder: RunFolder,
-    inputs: Inputs,
+    preparer: Preparer,
     while_compiling: Callable[[Prepared], object] = lambda prepared: None,
 ) -> Prepared:
     """`train`, for a caller that holds the lock. It returns what the run was made from."""
-    prepared = inputs.prepare(settings, folder)
-    components = with_method(prepared.unlabelled, settings)
+    prepared = preparer.prepare(settings, folder)
+    components = with_method(prepared.plain_parts, settings)
     devices = _start_devices(settings, prepared)
     if (begun := folder.first_begun()) is not None:  # It decides which rows share a batch.
         settings = settings.with_keys({"runtime.pack": begun.settings().runtime.pack})
@@ -53,13 +53,13 @@ def train_locked(
         each_folder.check_settings(each_settings)
     with hardware.keeping_programs(folder.path):
         for stage, stage_settings in earlier.items():
-            shared = inputs.prepare(stage_settings, stage)
-            plain = with_method(shared.unlabelled, stage_settings)
+            shared = preparer.prepare(stage_settings, stage)
+            plain = with_method(shared.plain_parts, stage_settings)
             if run := _begin(stage_settings, plain, shared, stage, devices):
                 run.train(is_stage=True)
         method = components.method
         if method.params_from_stages and method.stages:  # Its parameters need that vocabulary.
-            prepared = inputs.prepare(settings, folder, folder.stage(method.stages[0].folder))
+            prepared = preparer.prepare(settings, folder, folder.stage(method.stages[0].folder))
         if run := _begin(settings, components, prepared, folder, devices):
             run.train(while_compiling=lambda: while_compiling(prepared))
     return prepared
@@ -93,7 +93,7 @@ def keeping_warnings(folder: RunFolder) -> Iterator[None]:
 
 
 def _start_devices(settings: Settings, prepared: Prepared) -> Devices:
-    return hardware.start_devices(hardware.cpu_devices(settings, prepared.unlabelled.architecture))
+    return hardware.start_devices(hardware.cpu_devices(settings, prepared.plain_parts.architecture))
 
 
 def _begin(

@@ -13,13 +13,14 @@ import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from debias_jax.addresses import PartSpec
 from debias_jax.data import segments
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import Answer, QAExample
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.settings import Settings
-from debias_jax.shortcuts import specs, word_groups
-from debias_jax.shortcuts.stress import StressSet
+from debias_jax.shortcuts import tfidf, word_groups
+from debias_jax.shortcuts.stress import StressSet, Versions
 
 _QUESTION_WORD = re.compile(
     r"\b(?:how(?: many| much| long)?|what|which|whom?|whose|when|where|why)\b", re.I
@@ -59,12 +60,58 @@ class Position(SentenceShortcut):
     def reader(self, examples: Sequence[QAExample]) -> word_groups.WordGroupBias:
         return word_groups.WordGroupBias.fit(examples, word_groups.sentence_numbers)
 
+    def stress_set(self, corpus: Corpus, rows: Sequence[QAExample]) -> StressSet | None:
+        versions = [
+            Versions(row, prepend(row, unrelated), append(row, unrelated))
+            for row, _, unrelated in _added_sentences(rows)
+        ]
+        edit = "an unrelated sentence is put first, so that every other one moves"
+        neutral_edit = "the same sentence is put last"
+        return StressSet(self.spec, edit, neutral_edit, versions) if versions else None
 
-def stress_set(spec: str, rows: Sequence[QAExample]) -> StressSet | None:
-    """The stress set of a reader's bias or shortcut, by its name, if it has one."""
-    if spec not in specs.FOR_SPANS:
-        return None
-    return specs.parse(spec, specs.FOR_SPANS, ()).stress_set(Corpus({}, ()), rows)
+
+class Tfidf(SentenceShortcut):
+    """`tfidf`: the sentence's likeness to the question."""
+
+    filtered = False
+
+    @property
+    def description(self) -> str:
+        return "have their answer in the sentence most like the question"
+
+    def bias(self, settings: Settings, task: Any, architecture: Any) -> tfidf.SentenceBias:
+        return tfidf.SentenceBias(self.filtered)
+
+    def reader(self, examples: Sequence[QAExample]) -> tfidf.TfidfBias:
+        return tfidf.TfidfBias.fit(examples, filtered=self.filtered)
+
+    def stress_set(self, corpus: Corpus, rows: Sequence[QAExample]) -> StressSet | None:
+        versions = [
+            Versions(row, append(row, distractor), append(row, unrelated))
+            for row, distractor, unrelated in _added_sentences(rows)
+        ]
+        edit = "a sentence is added that resembles the question and holds a wrong answer"
+        neutral_edit = "an unrelated sentence of that length is added"
+        return StressSet(self.spec, edit, neutral_edit, versions) if versions else None
+
+
+class FilteredTfidf(Tfidf):
+    """`tfidf_filtered`: the same, without proper nouns and numbers."""
+
+    filtered = True
+
+
+class Entities(Shortcut):
+    """`ner`: the type of entity that each word is. No added sentence bears on it."""
+
+    takes_argument = False
+
+    @property
+    def description(self) -> str:
+        return "have the usual type of entity as their answer"
+
+    def bias(self, settings: Settings, task: Any, architecture: Any) -> Any:
+        return PartSpec.at("bias", self.spec, task.biases[self.spec], settings).instance()
 
 
 def append(example: QAExample, sentence: str) -> QAExample:

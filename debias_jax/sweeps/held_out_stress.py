@@ -40,10 +40,10 @@ def score_under_stress(arms: Sequence[SeedGroup], prepared: Prepared) -> str | N
 def stress_questions(prepared: Prepared) -> list[QAExample]:
     """The held-out questions, edited against each bias that an added sentence bears on."""
     settings = prepared.settings
-    task = prepared.unlabelled.task
+    task = prepared.plain_parts.task
     if not isinstance(task, SpanTask):
         return []
-    shortcuts = list(prepared.unlabelled.shortcuts)
+    shortcuts = list(prepared.plain_parts.shortcuts)
     if settings.bias and settings.bias in task.shortcuts:
         shortcuts.insert(0, specs.parse(settings.bias, task.shortcuts, ()))
     with silenced():

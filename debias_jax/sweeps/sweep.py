@@ -10,7 +10,7 @@ from pathlib import Path
 from debias_jax.errors import UserError
 from debias_jax.progress import silenced
 from debias_jax.runs import hardware
-from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.train import as_private_as_data, locked, train
 from debias_jax.settings import is_address
@@ -41,21 +41,21 @@ class Sweep:
 
 
 def sweep(
-    configure: Configure, plan: Plan, workdir: Path, inputs: Inputs, *, processes: int = 1
+    configure: Configure, plan: Plan, workdir: Path, preparer: Preparer, *, processes: int = 1
 ) -> Sweep:
     """Trains what is not finished, and writes `sweep.json`. A failed job stops no other."""
     jobs = plan.jobs(configure, workdir)
     settings = jobs[0].settings
     if hosts.count() > 1:  # Agreeing on the lock is their first computation.
-        _start_devices(jobs[0], inputs)
+        _start_devices(jobs[0], preparer)
     with as_private_as_data(settings), locked(RunFolder(workdir)):
-        _check_folder(configure, plan, jobs, workdir, inputs)
-        failures = _run(jobs, inputs, processes)
+        _check_folder(configure, plan, jobs, workdir, preparer)
+        failures = _run(jobs, preparer, processes)
         if len(failures) == len(jobs):
             raise UserError(f"No run finished. The last cause: {failures[jobs[-1].name]}")
         done = Sweep(_finished_arms(jobs, failures), failures)
         if plan.tune:
-            done = _with_choice(done, jobs[0], plan.max_drop, workdir, inputs)
+            done = _with_choice(done, jobs[0], plan.max_drop, workdir, preparer)
         hosts.on_primary(lambda: _write_record(done, plan.max_drop, workdir))
         return done
 
@@ -64,7 +64,7 @@ def sweep_shard(
     configure: Configure,
     plan: Plan,
     workdir: Path,
-    inputs: Inputs,
+    preparer: Preparer,
     *,
     shard: tuple[int, int],
     processes: int = 1,
@@ -72,13 +72,13 @@ def sweep_shard(
     """Trains shard `(i, n)`, which is every nth job from the ith, and returns its failures."""
     index, count = shard
     jobs = plan.jobs(configure, workdir)
-    _check_folder(configure, plan, jobs, workdir, inputs)
+    _check_folder(configure, plan, jobs, workdir, preparer)
     with as_private_as_data(jobs[0].settings):
-        return _run(jobs[index::count], inputs, processes) if index < len(jobs) else {}
+        return _run(jobs[index::count], preparer, processes) if index < len(jobs) else {}
 
 
 def _check_folder(
-    configure: Configure, plan: Plan, jobs: Sequence[Job], workdir: Path, inputs: Inputs
+    configure: Configure, plan: Plan, jobs: Sequence[Job], workdir: Path, preparer: Preparer
 ) -> None:
     """Refuses a folder with runs of another config or of other data. A sweep may only grow."""
     folders.SWEEP.claim(workdir)
@@ -95,17 +95,17 @@ def _check_folder(
         to_read[settings.variant, method] = run, settings.with_keys({"method": method})
     for run, settings in to_read.values():
         with silenced():
-            run.check_inputs(inputs.prepare(settings, run).input_records(settings, run))
+            run.check_inputs(preparer.prepare(settings, run).input_records(settings, run))
 
 
-def _run(jobs: Sequence[Job], inputs: Inputs, processes: int) -> dict[str, str]:
+def _run(jobs: Sequence[Job], preparer: Preparer, processes: int) -> dict[str, str]:
     """Trains the jobs, and returns the cause of each failure."""
     by_name = {job.name: job for job in jobs}
     if processes > 1:
-        session = functools.partial(_worker_session, jobs[0], inputs.data_dir)
+        session = functools.partial(_worker_session, jobs[0], preparer.data_dir)
         endings = workers.run_tasks(session, by_name, workers.divide_machine(processes))
     else:
-        endings = _one_by_one(jobs, inputs)
+        endings = _one_by_one(jobs, preparer)
     causes = {}
     for done, (name, cause) in enumerate(endings, 1):
         if cause is None:
@@ -117,26 +117,26 @@ def _run(jobs: Sequence[Job], inputs: Inputs, processes: int) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def _session(first: Job, inputs: Inputs) -> Iterator[Callable[[Job], object]]:
+def _session(first: Job, preparer: Preparer) -> Iterator[Callable[[Job], object]]:
     """Sets a process up for all its jobs, and yields the function that trains one."""
-    _start_devices(first, inputs)
+    _start_devices(first, preparer)
     with hardware.keeping_programs(first.folder.path):
-        yield lambda job: train(job.settings, job.folder.path, inputs)
+        yield lambda job: train(job.settings, job.folder.path, preparer)
 
 
 @contextlib.contextmanager
 def _worker_session(first: Job, data_dir: Path | None) -> Iterator[Callable[[Job], object]]:
-    with Inputs(data_dir) as inputs, _session(first, inputs) as run:
+    with Preparer(data_dir) as preparer, _session(first, preparer) as run:
         yield run
 
 
-def _start_devices(job: Job, inputs: Inputs) -> None:
-    architecture = inputs.prepare(job.settings, job.folder).unlabelled.architecture
+def _start_devices(job: Job, preparer: Preparer) -> None:
+    architecture = preparer.prepare(job.settings, job.folder).plain_parts.architecture
     hardware.start_devices(hardware.cpu_devices(job.settings, architecture))
 
 
-def _one_by_one(jobs: Sequence[Job], inputs: Inputs) -> Iterator[tuple[str, str | None]]:
-    with _session(jobs[0], inputs) as run:
+def _one_by_one(jobs: Sequence[Job], preparer: Preparer) -> Iterator[tuple[str, str | None]]:
+    with _session(jobs[0], preparer) as run:
         for job in jobs:
             try:
                 run(job)
@@ -157,7 +157,7 @@ def _finished_arms(jobs: Sequence[Job], failures: Mapping[str, str]) -> list[See
 
 
 def _with_choice(
-    done: Sweep, first: Job, max_drop: float | None, workdir: Path, inputs: Inputs
+    done: Sweep, first: Job, max_drop: float | None, workdir: Path, preparer: Preparer
 ) -> Sweep:
     """Chooses an arm. A choice that was made from the same runs and `max_drop` stands."""
     record = folders.SWEEP.read(workdir)
@@ -165,7 +165,7 @@ def _with_choice(
         for arm in done.arms:
             if arm.name == record.get("chosen"):
                 return dataclasses.replace(done, chosen=arm, stress=record.get("stress"))
-    stress = score_under_stress(done.arms, inputs.prepare(first.settings, first.folder))
+    stress = score_under_stress(done.arms, preparer.prepare(first.settings, first.folder))
     best = choose.choose(choose.candidates(done.arms, stress), max_drop)
     return dataclasses.replace(done, chosen=best.arm, stress=stress)
 

@@ -1,5 +1,6 @@
 """Frozen layers: their cached states, and their weights on disk."""
 
+import dataclasses
 import gc
 import logging
 import shutil
@@ -123,7 +124,7 @@ def test_runs_read_and_store_the_frozen_weights_once_and_each_stands_alone(
         shared.save(tmp_path / run)
     assert len(model.reads) == 1
     assert "layer_0" not in trained["encoder"]
-    model().save(tmp_path / "candidate", like=tmp_path / "main")
+    dataclasses.replace(model(), assets=tmp_path / "main").save(tmp_path / "candidate")
     assert len({path.stat().st_ino for path in tmp_path.glob("*/frozen.safetensors")}) == 1
 
     shutil.rmtree(tmp_path / "baseline")
@@ -132,17 +133,14 @@ def test_runs_read_and_store_the_frozen_weights_once_and_each_stands_alone(
         chex.assert_trees_all_equal(whole["encoder"], weights["encoder"])
 
 
-def test_other_weights_and_a_disk_without_links_get_a_copy(model, tmp_path, monkeypatch):
+def test_a_disk_without_links_gets_a_copy(model, tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError("Invalid cross-device link")
 
-    model().save(tmp_path / "first")
-    deeper = ClassifierArchitecture(OPTIONS.model_copy(update={"trained_layers": 2}))
-    model(deeper).save(tmp_path / "deeper", like=tmp_path / "first")
+    shared = model()
+    shared.save(tmp_path / "first")
     monkeypatch.setattr(Path, "hardlink_to", refuse)
-    model().save(tmp_path / "copy", like=tmp_path / "first")
-    first, copy, other = (
-        tmp_path / run / "frozen.safetensors" for run in ("first", "copy", "deeper")
-    )
+    shared.save(tmp_path / "copy")
+    first, copy = (tmp_path / run / "frozen.safetensors" for run in ("first", "copy"))
     assert first.stat().st_nlink == 1
-    assert first.read_bytes() == copy.read_bytes() != other.read_bytes()
+    assert first.read_bytes() == copy.read_bytes()

@@ -54,6 +54,8 @@ def test_labels_are_matched_by_name_and_then_by_order(model, file, expected):
         ("toxic non-toxic", "0 1"),
         ("negative neutral positive", "0 1"),
         ("contradiction neutral entailment", "0 1 2"),
+        ("spam ham", "0 1"),
+        ("toxic neutral", "0 1"),
         ("north south", "bad good"),
         ("bad good neutral", "bad good mixed"),
     ],
@@ -95,3 +97,11 @@ def test_several_labels_are_never_matched_by_order():
     assert match_several(["LABEL_0"], ["toxic"]) == {"LABEL_0": "toxic"}
     with pytest.raises(AmbiguousLabels, match="LABEL_0=a,LABEL_1=b"):
         match_several(labels(2), ["a", "b"])
+
+
+def test_labels_that_are_only_sorted_follow_their_meaning_or_are_left_open():
+    assert match("hate normal", "0 1", has_order=False) == "1 0"
+    assert match("NEGATIVE POSITIVE", "0 1", has_order=False, is_complete=False) == "0 1"
+    assert match("cats dogs", "0 1") == "0 1"
+    with pytest.raises(AmbiguousLabels):
+        match("cats dogs", "0 1", has_order=False)

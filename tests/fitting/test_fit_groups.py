@@ -10,7 +10,7 @@ from flax.traverse_util import flatten_dict
 
 import debias_jax
 from debias_jax.runs import train as training
-from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.trained import trained_params
 from debias_jax.tables.writing import write_records
@@ -44,8 +44,8 @@ def run(tmp_path_factory):
 
 
 def train(settings, workdir):
-    with Inputs() as inputs:
-        return training.train(settings, workdir, inputs)
+    with Preparer() as preparer:
+        return training.train(settings, workdir, preparer)
 
 
 def worst(folder):

@@ -108,6 +108,7 @@ def test_a_model_that_is_mostly_wrong_is_not_turned_round():
     [
         lambda p: np.array([1 - p, p]),
         lambda p: np.log([1 - p, p]),
+        lambda p: [0, np.log(p / (1 - p))],
         lambda p: p,
         lambda p: [p],
         lambda p: {"LABEL_1": p, "LABEL_0": 1 - p},

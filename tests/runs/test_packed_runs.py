@@ -14,7 +14,7 @@ from debias_jax.config import load_settings
 from debias_jax.models import pretrained
 from debias_jax.packed import Packed
 from debias_jax.runs import compile
-from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.train import train
 from debias_jax.runs.trained import trained_params
 from debias_jax.storage import hub
@@ -52,11 +52,11 @@ def settings(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def packed(settings, tmp_path_factory):
-    return train(settings, tmp_path_factory.mktemp("packed"), Inputs())
+    return train(settings, tmp_path_factory.mktemp("packed"), Preparer())
 
 
 def test_a_packed_run_learns_what_a_padded_one_does(settings, packed, tmp_path):
-    padded = train(settings.with_keys({"runtime.pack": False}), tmp_path, Inputs())
+    padded = train(settings.with_keys({"runtime.pack": False}), tmp_path, Preparer())
     found, expected = (trained_params(run)["model"] for run in (packed, padded))
     for params in (found, expected):
         for layer in ("layer_0", "layer_1"):  # Adam magnifies the rounding of a zero gradient.
@@ -69,7 +69,7 @@ def test_it_resumes_bit_for_bit_and_keeps_packing(settings, packed, tmp_path):
     shutil.copytree(packed.path, tmp_path, dirs_exist_ok=True)
     (tmp_path / "metrics.json").unlink()
     shutil.rmtree(tmp_path / "checkpoints/4")
-    resumed = train(settings.with_keys({"runtime.pack": False}), tmp_path, Inputs())
+    resumed = train(settings.with_keys({"runtime.pack": False}), tmp_path, Preparer())
     chex.assert_trees_all_equal(trained_params(resumed), trained_params(packed))
 
 

@@ -8,7 +8,7 @@ from debias_jax.cli.main import parse
 from debias_jax.config import load_settings
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.data.sampling import hold_out
-from debias_jax.data.seen_rows import LEFT_OUT
+from debias_jax.data.seen_rows import LEFT_OUT, SeenRows
 from debias_jax.errors import UserError
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run_folder import RunFolder
@@ -55,6 +55,13 @@ def test_a_run_chooses_on_some_rows_and_is_scored_on_others_whatever_their_case(
         "holdout": 81,
     }
     assert sum(len(texts(split)) for split in splits.values()) == 300
+
+
+def test_rows_that_an_exported_encoder_has_seen_are_not_scored(corpus, tmp_path):
+    SeenRows.of([TextExample("", ("Old",))]).save(tmp_path / "assets")
+    rows = [("Old", "a"), ("New", "b")]
+    found = corpus([("x", "a"), ("y", "b")], rows, keys={"transformer.encoder": str(tmp_path)})
+    assert texts(found.splits["dev"]) == {"new"}
 
 
 def test_a_dev_file_chooses_nothing(corpus):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from debias_jax.config import load_settings
-from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.sweeps import held_out_stress
 from debias_jax.sweeps.compare import SeedGroup
@@ -14,7 +14,7 @@ from debias_jax.sweeps.compare import SeedGroup
 @pytest.mark.parametrize("bias", ["tfidf_filtered", "position"])
 def test_the_stress_set_is_of_held_out_questions_that_keep_their_answers(bias):
     settings = load_settings("squad_adv:demo", {"train.holdout": 40, "bias": bias})
-    prepared = Inputs().prepare(settings)
+    prepared = Preparer().prepare(settings)
     held = prepared.corpus.splits["holdout"].examples
     questions = held_out_stress.stress_questions(prepared)
     assert len({question.id for question in questions}) == len(questions) > 30
@@ -32,7 +32,7 @@ def test_the_stress_set_is_of_held_out_questions_that_keep_their_answers(bias):
 )
 def test_a_bias_that_no_added_sentence_bears_on_has_no_stress_set(config, keys):
     settings = load_settings(config, keys | {"train.holdout": 40})
-    assert held_out_stress.score_under_stress([], Inputs().prepare(settings)) is None
+    assert held_out_stress.score_under_stress([], Preparer().prepare(settings)) is None
 
 
 def test_a_finished_reader_is_scored_once_and_is_otherwise_left_alone(tmp_path, monkeypatch):
@@ -42,7 +42,7 @@ def test_a_finished_reader_is_scored_once_and_is_otherwise_left_alone(tmp_path, 
     record["config"]["train"]["holdout"] = 20
     (run.path / "run.json").write_text(json.dumps(record))
     arms = [SeedGroup.of("stored", [run])]
-    prepared = Inputs().prepare(run.settings(), run)
+    prepared = Preparer().prepare(run.settings(), run)
     before = set(run.path.rglob("*.*"))
 
     name = held_out_stress.score_under_stress(arms, prepared)

@@ -12,7 +12,7 @@ import pytest
 from debias_jax.cli.main import main
 from debias_jax.config import load_settings
 from debias_jax.errors import UserError
-from debias_jax.runs.prepare import Inputs
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.sweeps import sweep as sweeps
 from debias_jax.sweeps.compare import SeedGroup
@@ -140,7 +140,7 @@ def test_a_new_method_is_not_swept_on_a_file_that_has_changed(moved_candidates):
     Path("train.csv").write_text("\n".join(rows[:-1]))
     before = contents(moved_candidates)
     with pytest.raises(UserError, match=r"train\.csv has changed"):
-        sweeps.sweep(stored_candidates, Plan(["jtt"]), moved_candidates, Inputs())
+        sweeps.sweep(stored_candidates, Plan(["jtt"]), moved_candidates, Preparer())
     assert contents(moved_candidates) == before
 
 
@@ -161,7 +161,7 @@ def test_a_stored_choice_stands_for_the_same_candidates_and_limit(
     monkeypatch.setattr(sweeps, "train", lambda *_: None)
     monkeypatch.setattr(sweeps.choose, "choose", lambda candidates, _: candidates[0])
     plan = Plan(methods, tune=True, max_drop=max_drop)
-    done = sweeps.sweep(stored_candidates, plan, moved_candidates, Inputs())
+    done = sweeps.sweep(stored_candidates, plan, moved_candidates, Preparer())
     assert done.chosen.name == ("reweight" if is_kept else "none")
 
 
