@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+EXCERPT_LENGTH = 400
+
 
 def normalize_name(name: object) -> str:
     """What two spellings of a header or a label share, whatever their case and spaces."""
@@ -26,3 +28,8 @@ def valid_unicode(text: str) -> str:
 
 def list_some(ids: list[str], most: int = 5) -> str:
     return ", ".join(ids[:most]) + (", ..." if len(ids) > most else "")
+
+
+def excerpt(text: str, most: int = EXCERPT_LENGTH) -> str:
+    """The start of a row's text, as a report or a record shows it."""
+    return valid_unicode(text if len(text) <= most else f"{text[: most - 1]}…")

@@ -1,18 +1,16 @@
 """The head that a checkpoint was fine-tuned with: its kind, its labels and its weights."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from debias_jax.data.labels import Activation, activation_of
 from debias_jax.errors import UserError
 from debias_jax.models import pretrained
 from debias_jax.models.family import EncoderConfig, family_of
 from debias_jax.parts.method import Params
 from debias_jax.storage import hub
-
-Activation = Literal["softmax", "sigmoid"]
 
 _CLASSIFIER = "SequenceClassification"
 _READER = pretrained.READER_HEAD.purpose
@@ -40,8 +38,7 @@ def read(files: hub.ModelFiles) -> FineTuned:
     class_name = _class_name(files, config)
     if _OTHER_CLASS.search(class_name) or class_name == f"{family_of(config).class_name}Model":
         raise _no_head(name, class_name)
-    if hub_config.get("problem_type") == "regression":
-        raise UserError(f"{name} is a model for regression. Give one that chooses among labels.")
+    activation_of(hub_config.get("problem_type"), 0, name)  # Refuses a regression.
 
     weights = files.weights()
     labels: tuple[str, ...] = ()
@@ -62,7 +59,8 @@ def read(files: hub.ModelFiles) -> FineTuned:
             "of transformers. Give its pipeline as model= in Python. If only its training differs, "
             "delete `architectures` from its config.json."
         )
-    return FineTuned(params, labels, _activation(hub_config, labels))
+    activation = activation_of(hub_config.get("problem_type"), len(labels), name)
+    return FineTuned(params, labels, activation if labels else None)
 
 
 def _class_name(files: hub.ModelFiles, config: EncoderConfig) -> str:
@@ -95,10 +93,3 @@ def _labels(files: hub.ModelFiles, output_bias: np.ndarray | None) -> tuple[str,
     if len(set(names.values())) < len(names):
         raise UserError(f"{files.name}: id2label in config.json repeats a name. Give each its own.")
     return tuple(label for _, label in sorted(names.items()))
-
-
-def _activation(hub_config: Mapping[str, Any], labels: tuple[str, ...]) -> Activation | None:
-    problem = hub_config.get("problem_type") if labels else None
-    if problem == "multi_label_classification" or len(labels) == 1:
-        return "sigmoid"
-    return "softmax" if problem == "single_label_classification" else None

@@ -39,9 +39,13 @@ def cut_windows(lengths: np.ndarray, rooms: np.ndarray, overlap: int) -> np.ndar
     """`[3, windows]`: the passage of each window, its first piece, and its length."""
     steps = rooms - overlap
     counts = 1 + -(-np.maximum(lengths - rooms, 0) // steps)
-    owners = np.repeat(np.arange(len(lengths)), counts)
-    firsts = (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * steps[owners]
-    return np.stack([owners, firsts, np.minimum(rooms[owners], lengths[owners] - firsts)])
+    example_index = np.repeat(np.arange(len(lengths)), counts)
+    firsts = (np.arange(len(example_index)) - (np.cumsum(counts) - counts)[example_index]) * steps[
+        example_index
+    ]
+    return np.stack(
+        [example_index, firsts, np.minimum(rooms[example_index], lengths[example_index] - firsts)]
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,11 +124,11 @@ class Windows(SpanLayout):
             drawn = np.random.default_rng(0).random(windows.shape[1]) < self.empty_windows
             answered = np.array([bool(spans_in(*window)) for window in windows.T])
             windows = windows[:, answered | drawn]
-        owners, firsts, lengths = windows
+        example_index, firsts, lengths = windows
         texts = WindowTexts(
-            questions.take(owners),
-            pieces.take(owners).crop(firsts, lengths),
-            offsets.take(owners).crop(firsts, lengths),
+            questions.take(example_index),
+            pieces.take(example_index).crop(firsts, lengths),
+            offsets.take(example_index).crop(firsts, lengths),
             featurizer.markers,
         )
         words: Any = biases and tokenize([example.passage for example in examples]).offsets
@@ -144,7 +148,7 @@ class Windows(SpanLayout):
                     target[:, 0], target[:, place] = _cut_bias(scores, first, length)
             return Targets(gold, tuple(padded), where)
 
-        return Encoded(texts, targets, owners)
+        return Encoded(texts, targets, example_index)
 
     def decode(
         self, examples: Sequence[QAExample], encoded: Encoded, outputs: Outputs, max_span: int

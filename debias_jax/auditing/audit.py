@@ -54,7 +54,7 @@ def audit(
     named = [specs.parse_without_training(spec, kind.kinds, columns.text) for spec in shortcuts]
     paths = [sources.path_of(source) for source in (train, test) if source]
     with no_more_open_than(paths), locks.lock(workdir):
-        folders.AUDIT.claim(workdir)
+        folders.AUDIT.check_workdir(workdir)
         data = kind.read(train, test, columns, data_dir)
         data, record = _without_shared_rows(data)
 

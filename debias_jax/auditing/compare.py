@@ -11,7 +11,7 @@ from debias_jax.data import labels, sources
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import TEXT_SEPARATOR, Split
 from debias_jax.data.formats.columns import Columns, task_of
-from debias_jax.data.groups import groups_in
+from debias_jax.data.groups import groups_in, named_groups
 from debias_jax.data.labels import LabelMap
 from debias_jax.data.loading import read_labelled_text, read_questions, read_split
 from debias_jax.data.shortcut import Shortcut
@@ -30,10 +30,9 @@ from debias_jax.shortcuts import specs, stress
 from debias_jax.storage import cache, folders, locks
 from debias_jax.storage.files import no_more_open_than
 from debias_jax.storage.migrations import write_versioned
-from debias_jax.text import normalize_value
+from debias_jax.text import EXCERPT_LENGTH, excerpt, normalize_value
 
 _SIDES = {"before": "Old", "after": "New"}
-_LONGEST_TEXT = 400
 
 Record = dict[str, Any]
 
@@ -78,11 +77,11 @@ def compare(
     group = group or [shortcut.group_column for shortcut in parsed if shortcut.group_column]
     reader = read_labelled_text if is_table else read_questions
     with no_more_open_than([sources.path_of(source)]), locks.lock(workdir), cache.bypassed():
-        folders.COMPARISON.claim(workdir)
+        folders.COMPARISON.check_workdir(workdir)
         split = read_split(
             reader, source, data_dir, name="dev", columns=columns._replace(others=None)
         )
-        _check_groups(split, group)
+        named_groups(split, group)
         models = {
             side: open_model(model, data_dir=data_dir, trust_code=trust_code, activation=activation)
             for side, model in zip(_SIDES, (old, new), strict=True)
@@ -141,12 +140,6 @@ def _sections(
         *reliance_sections(record["stress_sets"], record["not_editable"], _SIDES),
         *panel.details(where),
     ]
-
-
-def _check_groups(split: Split, group: Sequence[str]) -> None:
-    for column in group:
-        if groups_in(split, [column]) is None:
-            raise UserError(f"{split.source} has no classes, or no column {column}. Check --group.")
 
 
 def _unseen(split: Split, models: Sequence[OpenedModel]) -> Split:
@@ -238,11 +231,11 @@ def _outcomes(
         gold = [next(iter(row.accepted), "") for row in rows]
         answers = model.answers([row.texts for row in rows])
     return {
-        "text": [TEXT_SEPARATOR.join(row.texts)[:_LONGEST_TEXT] for row in rows],
+        "text": [excerpt(TEXT_SEPARATOR.join(row.texts)) for row in rows],
         "gold": gold,
         "answer": answers,
         "cues": [
-            sorted(s for cue in shortcuts for s in cue.spans(row, _LONGEST_TEXT)) for row in rows
+            sorted(s for cue in shortcuts for s in cue.spans(row, EXCERPT_LENGTH)) for row in rows
         ],
     }
 

@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from debias_jax.auditing.trials import GainEstimate, Trial, merge_repeats
 from debias_jax.data.examples import TEXT_SEPARATOR, MultiLabelExample, QAExample
 from debias_jax.data.shortcut import Shortcut
+from debias_jax.metrics.intervals import wilson
 from debias_jax.shortcuts.phrases import Tokens
 from debias_jax.shortcuts.stress import Row
+from debias_jax.text import excerpt
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +59,9 @@ class Findings:
         """`rows` are the training rows."""
         return {
             "shortcuts": [_describe(trial, self.count, rows) for trial in self.found],
-            "not_found": [_summary(t) | {"own": t.spec in self.user_specs} for t in self.not_found],
+            "not_found": [
+                _summary(t) | {"given_by_user": t.spec in self.user_specs} for t in self.not_found
+            ],
         }
 
     @property
@@ -152,9 +155,8 @@ def _describe(trial: Trial, count: int, rows: Sequence[Row]) -> dict[str, Any]:
 
 def _interval(figure: GainEstimate, rows: int) -> list[float]:
     if figure.name == "accuracy":
-        ends = stats.binomtest(round(figure.value * rows), rows).proportion_ci(method="wilson")
-    else:
-        ends = np.clip(np.add(figure.baseline, figure.strength[1:]), 0, 1)
+        return list(wilson(round(figure.value * rows), rows)[1:])
+    ends = np.clip(np.add(figure.baseline, figure.strength[1:]), 0, 1)
     return [100 * float(end) for end in ends]
 
 
@@ -167,4 +169,4 @@ def _example(row: Row, answer: str, label: str | None) -> dict[str, str]:
     else:
         gold = str(row.label)
     cells = {"id": row.id, "text": text, "gold": gold, "shortcut": answer}
-    return {key: cell[:_LONGEST_TEXT] for key, cell in cells.items()}
+    return {key: excerpt(cell, _LONGEST_TEXT) for key, cell in cells.items()}

@@ -13,6 +13,7 @@ from debias_jax.data.examples import QAExample, Split, TextExample
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.labels import AmbiguousLabels, LabelMap, in_order, match_labels
 from debias_jax.errors import UserError, suggest
+from debias_jax.metrics.comparison import leans
 from debias_jax.metrics.intervals import Z_95
 from debias_jax.runs.opened import OpenedModel
 from debias_jax.shortcuts import stress
@@ -46,7 +47,7 @@ class Results(NamedTuple):
         """For each spec: whether its edit flips the model, or without one, whether it fails too."""
         if self.flips is None:
             return None
-        flipped = {spec: flips["excess_interval"][0] > 0 for spec, flips in self.flips.items()}
+        flipped = {spec: leans(flips) for spec, flips in self.flips.items()}
         return {trial.spec: True for trial in trials if self._fails_with(trial)} | flipped
 
     def _fails_with(self, trial: Trial) -> bool:
@@ -180,7 +181,7 @@ def take_predictions(
             label_map,
             is_complete=False,
             class_numbers=train.class_numbers,
-            is_nli=tuple(map(normalize_name, columns.text)) == ("premise", "hypothesis"),
+            is_nli=columns.is_nli,
         )
     except AmbiguousLabels as error:
         return Results(facts | {"model_labels_problem": str(error)}, split is test, {})

@@ -20,7 +20,7 @@ from debias_jax.errors import UserError
 from debias_jax.shortcuts import cue_model, specs
 from debias_jax.shortcuts.cue_model import CueTable, Labelled
 from debias_jax.shortcuts.phrases import Tokens
-from debias_jax.shortcuts.telling_cues import Cue, class_counts, telling_cues
+from debias_jax.shortcuts.top_features import Cue, class_counts, top_features
 from debias_jax.text import normalize_name, normalize_value
 
 _CUES_SHOWN, _CUES_CHECKED = 15, 100
@@ -194,10 +194,10 @@ class _Search:
         status = self._status_of_cues(words)
 
         def strongest(rows: sparse.csr_matrix, classes: np.ndarray) -> list[int]:
-            return [cue.column for cue in telling_cues(rows, classes, words.names, most)]
+            return [cue.column for cue in top_features(rows, classes, words.names, most)]
 
         def broken(rows: sparse.csr_matrix, classes: np.ndarray) -> list[int]:
-            cues = telling_cues(rows, classes, words.names, max(most, _CUES_CHECKED))
+            cues = top_features(rows, classes, words.names, max(most, _CUES_CHECKED))
             return [cue.column for cue in cues if status(cue, classes) == "breaks"][:most]
 
         tried: list[list[int]] = [[]]
@@ -217,7 +217,7 @@ class _Search:
         balanced = _balanced_accuracy(evidence, train.classes)
         figures = [GainEstimate.of("accuracy", by_majority.mean(), gains), balanced]
         predicted = self._predict(evidence)
-        telling = telling_cues(features.train, train.classes, features.names, _CUES_SHOWN)
+        telling = top_features(features.train, train.classes, features.names, _CUES_SHOWN)
         return Trial(
             shortcut,
             answers=[train.labels[number] for number in predicted],

@@ -102,13 +102,13 @@ def _write_pages(done: "Sweep", max_drop: float | None, workdir: Path) -> "Repor
     from debias_jax.reports.sweep_report import write_sweep_report
     from debias_jax.sweeps import choose
 
-    for arm in done.arms:
-        for run in arm.runs.values():
+    for seed_group in done.seed_groups:
+        for run in seed_group.runs.values():
             if not (run.path / "report.html").exists():
                 write_page(run_report(run), run.path)
     choice = []
     if done.chosen:
-        candidates = choose.candidates(done.arms, done.stress)
-        chosen = next(candidate for candidate in candidates if candidate.arm is done.chosen)
+        candidates = choose.candidates(done.seed_groups, done.stress)
+        chosen = next(candidate for candidate in candidates if candidate.seed_group is done.chosen)
         choice.append(trade_off.choice(candidates, chosen, max_drop))
-    return write_sweep_report(workdir, done.arms, done.failures, choice, done.chosen)
+    return write_sweep_report(workdir, done.seed_groups, done.failures, choice, done.chosen)

@@ -99,3 +99,12 @@ def _spellings(values: Iterable[str]) -> dict[str, str]:
     for value, _ in counts.most_common():
         usual.setdefault(normalize_value(value), valid_unicode(" ".join(value.split())))
     return {value: usual[normalize_value(value)] for value in counts}
+
+
+def named_groups(split: Split, columns: Sequence[str]) -> Groups | None:
+    """`groups_in` for the columns of `--group`, each of which the file must have."""
+    has_columns = hasattr(split.examples[0], "columns")
+    for column in columns:
+        if not has_columns or groups_in(split, [column]) is None:
+            raise UserError(f"{split.source} has no classes, or no column {column}. Check --group.")
+    return groups_in(split, columns) if columns else None

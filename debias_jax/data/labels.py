@@ -8,6 +8,7 @@ import itertools
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from debias_jax.data.formats.labels import sort_labels
 from debias_jax.errors import UserError, suggest
 from debias_jax.metrics.problems import Problem, named_positive
 from debias_jax.text import list_some, normalize_value
+
+Activation = Literal["softmax", "sigmoid"]
 
 LabelMap = Mapping[str, str] | str | None
 """The file's label for some of a model's, as a dict or as `MODEL=FILE,...`."""
@@ -270,3 +273,21 @@ def _choices(
     for reading in itertools.islice(readings, _MOST_CHOICES + 1 if free else 0):
         pairs = sorted(reading, key=lambda pair: free.index(pair[0]))
         yield shlex.quote("--label_map=" + ",".join(f"{name}={label}" for name, label in pairs))
+
+
+def activation_of(problem_type: str | None, labels: int, name: str) -> Activation | None:
+    """How a classifier's logits become probabilities, if its `transformers` config says."""
+    if problem_type == "regression":
+        raise UserError(f"{name} is a model for regression. Give one that chooses among labels.")
+    if labels == 1 or problem_type == "multi_label_classification":
+        return "sigmoid"
+    return "softmax" if problem_type else None
+
+
+def checked_activation(
+    known: Activation | None, given: Activation | None, name: str
+) -> Activation | None:
+    """What the model says, or else what the user does. They must not disagree."""
+    if known and given and known != given:
+        raise UserError(f"{name} was trained with a {known}. Leave out --activation={given}.")
+    return known or given

@@ -19,9 +19,7 @@ def check(path: Path, split: Split, added: Iterable[str]) -> None:
     check_output(path, split.records)
 
 
-def write(
-    path: Path, split: Split, added: Mapping[str, Sequence[Any]], *, verbatim: bool = False
-) -> None:
+def write(path: Path, split: Split, added: Mapping[str, Sequence[Any]]) -> None:
     """A source that is no table, such as a generated set, is written as its ids and texts."""
     records = split.records or [{"id": e.id, "text": " | ".join(e.texts)} for e in split.examples]
-    write_records(path, records, added, typed=split.typed_records, verbatim=verbatim)
+    write_records(path, records, added, typed=split.typed_records)

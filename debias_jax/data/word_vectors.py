@@ -48,7 +48,7 @@ class ListedVectors:
 
 
 @dataclasses.dataclass(frozen=True)
-class PieceVectors:
+class TokenVectors:
     """A word's vector is the mean of its word pieces' rows in an encoder's embedding table."""
 
     tokenizer: Tokenizer
@@ -89,7 +89,7 @@ def from_arrays(arrays: cache.Arrays) -> WordVectors:
         return ListedVectors(cache.from_array(arrays["words"]), arrays["table"])
     if "tokenizer" in arrays:
         tokenizer = Tokenizer.from_str(cache.from_array(arrays["tokenizer"]))
-        return PieceVectors(tokenizer, arrays["table"])
+        return TokenVectors(tokenizer, arrays["table"])
     return GeneratedVectors(int(arrays["width"]))
 
 
@@ -112,14 +112,14 @@ def load(
     )
 
 
-def _from_encoder(files: hub.ModelFiles) -> PieceVectors:
+def _from_encoder(files: hub.ModelFiles) -> TokenVectors:
     weights = files.weights()
     table = next((weights[key] for key in weights if key.endswith("word_embeddings.weight")), None)
     if table is None:
         raise UserError(f"{files.name} has no word_embeddings.weight. Use a BERT-like encoder.")
     # Encoders normalise their embeddings before use, so the raw table is tiny and off-centre.
     table = table - table.mean(axis=0)
-    return PieceVectors(files.tokenizer().tokenizer, table / table.std())
+    return TokenVectors(files.tokenizer().tokenizer, table / table.std())
 
 
 def read_vectors(file: DataFile, wanted: Collection[str]) -> ListedVectors:

@@ -50,7 +50,7 @@ def fit(
         raise UserError(f"seeds is {seeds}. Give 1 or more.")
     request = Request(data, columns, [s for s in shortcuts if s != "none"], overrides, tune)
     folder, given = RunFolder(workdir), request.settings({}, {})
-    folders.RUN.claim(workdir)
+    folders.RUN.check_workdir(workdir)
     with as_private_as_data(given), locked(folder), Preparer(data_dir) as preparer:
         with keeping_warnings(folder):
             if not shortcuts:

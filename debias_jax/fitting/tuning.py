@@ -23,7 +23,7 @@ def tune(
 ) -> Settings:
     """Returns the chosen settings. The caller holds the folder's lock."""
     local_path(folder.path)
-    if folders.RUN.claim(folder.path) and not folder.candidates.is_dir():
+    if folders.RUN.check_workdir(folder.path) and not folder.candidates.is_dir():
         raise UserError(f"{folder.path} holds results that were not tuned. Use another --workdir.")
     given = configure({})
     has_cells = given.task == "classification" and given.has_decision_rule
@@ -37,7 +37,7 @@ def tune(
         folder.check_inputs(chosen.first.record()["inputs"])
 
     def copy() -> None:
-        if plain := chosen.reference(done.arms):
+        if plain := chosen.reference(done.seed_groups):
             _copy_run(plain.first, folder.baseline)
         _copy_run(chosen.first, folder)
         folder.add_warnings([f"The candidate {k} failed: {v}" for k, v in done.failures.items()])

@@ -255,12 +255,5 @@ def _placed(old: np.ndarray, new: np.ndarray, sides: tuple[np.ndarray, np.ndarra
 
 def _flips(entry: Mapping[str, Any]) -> Change:
     rows = np.arange(entry["rows"])
-    before, after = entry["before"], entry["after"]
-    if "row_flips" in after:
-        flips = np.array(before["row_flips"]["edited"]), np.array(after["row_flips"]["edited"])
-    else:  # With the rates alone, the pairing that gives the widest interval is assumed.
-        first, second = (
-            round(side["flips"]["edited"] * len(rows) / 100) for side in (before, after)
-        )
-        flips = rows < first, rows[::-1] < second
+    flips = (np.array(entry[side]["row_flips"]["edited"]) for side in ("before", "after"))
     return mean_change([Paired(rows, *flips)])

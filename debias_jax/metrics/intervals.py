@@ -23,7 +23,7 @@ class Estimate(NamedTuple):
 
 def share(hits: np.ndarray) -> Estimate:
     """The share of true values, with Wilson's interval, which has a width even at 0 and at 100."""
-    return _wilson(int(hits.sum()), len(hits))
+    return wilson(int(hits.sum()), len(hits))
 
 
 def placements(positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +54,8 @@ def auc(positives: np.ndarray, negatives: np.ndarray) -> Estimate:
 
 
 @functools.cache
-def _wilson(hits: int, rows: int) -> Estimate:
+def wilson(hits: int, rows: int) -> Estimate:
+    """A proportion in percent, with Wilson's interval."""
     low, high = scipy.stats.binomtest(hits, rows).proportion_ci(method="wilson")
     return Estimate(100 * hits / rows, 100 * float(low), 100 * float(high))
 

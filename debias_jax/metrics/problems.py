@@ -1,7 +1,9 @@
 """A classifier's answers beside the right ones."""
 
+import collections
+import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -88,3 +90,22 @@ def named_positive(classes: Sequence[str]) -> int | None:
 
     first, second = rank(*names), rank(*names[::-1])
     return None if first == second else int(second > first)
+
+
+_log = logging.getLogger(__name__)
+
+_NEARLY_ALL = 0.95
+
+
+def warn_of_constant(answers: Sequence[str | None], gold: Sequence[Hashable]) -> None:
+    """None stands for a missing answer. If the gold answers are all alike, it says nothing."""
+    given = collections.Counter(answer for answer in answers if answer is not None)
+    for answer, count in given.most_common(1):
+        if count >= _NEARLY_ALL * len(answers) and len(set(gold)) > 1:
+            _log.warning(
+                "The model answers %.80s for %.1f%% of these %s examples, so its score there says "
+                "little more than how common that answer is.",
+                answer.strip() or "nothing",
+                100 * count / len(answers),
+                f"{len(answers):,}",
+            )

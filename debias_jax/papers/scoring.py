@@ -15,7 +15,7 @@ from debias_jax.data.loading import read_labelled_text, read_questions, read_spl
 from debias_jax.data.segments import is_unspaced
 from debias_jax.errors import UserError
 from debias_jax.metrics import hans, mlqa, squad, triviaqa, vqa
-from debias_jax.metrics.constant import warn_of_constant
+from debias_jax.metrics.problems import warn_of_constant
 from debias_jax.storage.files import DataFile
 from debias_jax.tables.reading import read_records
 from debias_jax.text import list_some

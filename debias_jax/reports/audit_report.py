@@ -26,7 +26,7 @@ def audit_report(audit: Record) -> Report:
     found = [shortcut for shortcut in audit["shortcuts"] if not shortcut["copies_label"]]
     sections = [Section("", _summary(audit, found), in_terminal=True)]
     if audit["test"] and found:
-        sections.append(Section(f"In {audit['test']}", _in_test(audit, found), in_terminal=True))
+        sections.append(Section(f"In {audit['test']}", _in_test(found), in_terminal=True))
     if audit["run"]:
         sections.append(
             Section(f"The model: {audit['run']}", _model(audit, found), in_terminal=True)
@@ -73,7 +73,7 @@ def _summary(audit: Record, found: list[Record]) -> list[Part]:
     return parts + [
         f"{_name(trial)} gets {trial['accuracy']:.1f}, which does not beat its baseline."
         for trial in audit["not_found"]
-        if trial["own"]
+        if trial["given_by_user"]
     ]
 
 
@@ -109,7 +109,7 @@ def _rankings(found: list[Record]) -> list[Table]:
     ]
 
 
-def _in_test(audit: Record, found: list[Record]) -> list[Part]:
+def _in_test(found: list[Record]) -> list[Part]:
     whole, cues = [], []
     for shortcut in found:
         spec = _name(shortcut)

@@ -11,13 +11,16 @@ from debias_jax.runs.run_folder import Scores
 from debias_jax.sweeps.compare import SeedGroup
 
 
-def summary(arms: Sequence[SeedGroup], linear: Scores | None = None) -> list[Section]:
+def summary(seed_groups: Sequence[SeedGroup], linear: Scores | None = None) -> list[Section]:
     """Each figure's mean over seeds, with its standard deviation."""
-    models = {arm.name: [run.metrics() for run in arm.runs.values()] for arm in arms}
+    models = {
+        seed_group.name: [run.metrics() for run in seed_group.runs.values()]
+        for seed_group in seed_groups
+    }
     models |= {"linear": [linear]} if linear else {}
     rows = [
         [split, name, *(mean_and_spread([run[split].get(key) for run in runs]) for key in FIGURES)]
-        for split in class_splits(arms[-1])
+        for split in class_splits(seed_groups[-1])
         for name, runs in models.items()
         if split in runs[0]
     ]
@@ -32,51 +35,60 @@ def summary(arms: Sequence[SeedGroup], linear: Scores | None = None) -> list[Sec
     return [Section("Overall and in the worst group, in percent", parts, in_terminal=True)]
 
 
-def cells(arms: Sequence[SeedGroup]) -> list[Section]:
-    """Each arm's first seed. Each variant has a section, since it has groups of its own."""
+def cells(seed_groups: Sequence[SeedGroup]) -> list[Section]:
+    """Each setting's first seed. Each variant has a section, since it has groups of its own."""
     sections = []
-    for variant in dict.fromkeys(arm.settings.variant for arm in arms):
-        alike = [arm for arm in arms if arm.settings.variant == variant]
+    for variant in dict.fromkeys(seed_group.settings.variant for seed_group in seed_groups):
+        alike = [seed_group for seed_group in seed_groups if seed_group.settings.variant == variant]
         for split in class_splits(alike[-1]):
-            models = {arm.name: read_scored(arm.first, split) for arm in alike}
+            models = {seed_group.name: read_scored(seed_group.first, split) for seed_group in alike}
             if all(scored.groups for scored in models.values()):
                 panel = Panel(models, alike[-1].first.record().get("group_columns", ()))
                 sections += panel.cells(", ".join(filter(None, [split, variant, "first seed"])))
-    return [section._replace(in_terminal=len(arms) < 3) for section in sections]
+    return [section._replace(in_terminal=len(seed_groups) < 3) for section in sections]
 
 
-def heuristics(arms: Sequence[SeedGroup]) -> list[Section]:
+def heuristics(seed_groups: Sequence[SeedGroup]) -> list[Section]:
     """HANS's six cells. Their mean hides a model that has only swapped one answer for the other."""
-    splits = arms[-1].first.metrics().items()
-    return [_heuristics(arms, split) for split, figures in splits if hans.cells_among(figures)]
+    splits = seed_groups[-1].first.metrics().items()
+    return [
+        _heuristics(seed_groups, split) for split, figures in splits if hans.cells_among(figures)
+    ]
 
 
-def _heuristics(arms: Sequence[SeedGroup], split: str) -> Section:
-    keys = {cell: key for key, cell in hans.cells_among(arms[-1].first.metrics()[split]).items()}
+def _heuristics(seed_groups: Sequence[SeedGroup], split: str) -> Section:
+    keys = {
+        cell: key for key, cell in hans.cells_among(seed_groups[-1].first.metrics()[split]).items()
+    }
     labels, names = (dict.fromkeys(side) for side in zip(*keys, strict=True))
 
-    def figure(arm: SeedGroup, cell: tuple[str, str]) -> str:
-        return mean_and_spread(arm.by_seed(split, keys[cell])) if cell in keys else ""
+    def figure(seed_group: SeedGroup, cell: tuple[str, str]) -> str:
+        return mean_and_spread(seed_group.by_seed(split, keys[cell])) if cell in keys else ""
 
     rows = [
-        [label, arm.name, str(len(arm.runs)), *(figure(arm, (label, name)) for name in names)]
+        [
+            label,
+            seed_group.name,
+            str(len(seed_group.runs)),
+            *(figure(seed_group, (label, name)) for name in names),
+        ]
         for label in labels
-        for arm in arms
+        for seed_group in seed_groups
     ]
     header = ["gold label", "setting", "seeds", *(name.replace("_", " ") for name in names)]
     note = "Each heuristic says entailment, so a model that follows it fails on non-entailment."
-    if any(len(arm.runs) > 1 for arm in arms):
+    if any(len(seed_group.runs) > 1 for seed_group in seed_groups):
         note += " ± is the standard deviation over seeds."
     parts: list[Part] = [Table(header, grouped(rows), 2), note]
     return Section(f"Accuracy on {split}, by heuristic and gold label", parts, in_terminal=True)
 
 
-def class_splits(arm: SeedGroup) -> list[str]:
-    return [split for split, figures in arm.first.metrics().items() if "macro_f1" in figures]
+def class_splits(seed_group: SeedGroup) -> list[str]:
+    return [split for split, figures in seed_group.first.metrics().items() if "macro_f1" in figures]
 
 
-def mean_and_spread(values: Sequence[float | None], digits: int = 2) -> str:
+def mean_and_spread(values: Sequence[float | None]) -> str:
     if not (known := [value for value in values if value is not None]):
         return ""
-    spread = f" ± {statistics.stdev(known):.{digits}f}" if len(known) > 1 else ""
-    return f"{statistics.fmean(known):.{digits}f}{spread}"
+    spread = f" ± {statistics.stdev(known):.2f}" if len(known) > 1 else ""
+    return f"{statistics.fmean(known):.2f}{spread}"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from debias_jax.progress import printable
+from debias_jax.text import excerpt
 
 
 class Table(NamedTuple):
@@ -81,5 +82,4 @@ def grouped(rows: Sequence[Sequence[str]]) -> list[list[str]]:
 
 def shortened(name: str, most: int = 40) -> str:
     """A user's name or spec, on one line and cut to a length that suits a heading or an axis."""
-    line = " ".join(printable(name).split())
-    return line if len(line) <= most else f"{line[: most - 1]}…"
+    return excerpt(" ".join(printable(name).split()), most)

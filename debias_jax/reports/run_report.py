@@ -29,28 +29,32 @@ _PROBES = {
 
 def run_report(folder: RunFolder) -> Report:
     """The verdict comes first, then the groups and the examples, and last the method."""
-    arms = _arms(folder)
-    arm = arms[-1]
+    seed_groups = _seed_groups(folder)
+    seed_group = seed_groups[-1]
     found = verdict.of_run(folder)
     parts = [found.section()] if found else []
-    parts += sections.warnings([arm])
+    parts += sections.warnings([seed_group])
     choice = _choice(folder)
     if found:
-        results = compare(arms)
+        results = compare(seed_groups)
         linear = folder.linear.metrics() if folder.linear.is_finished else None
         parts += _evidence(folder, linear or {})
         scores = sections.results_table(results), sections.results_note(results, tuned=bool(choice))
-        parts += class_sections.summary(arms, linear)
+        parts += class_sections.summary(seed_groups, linear)
         parts += [Section("The main model alone, in percent", scores, in_terminal=True)]
-        parts += [*_details(arms), *_by_shortcut(arms), *trade_off.scores(results)]
-    parts += [sections.setting(arm, with_method=True), *choice]
-    parts += sections.training_curves(arms) + sections.gate(arm) + _experts(folder.diagnostics())
+        parts += [*_details(seed_groups), *_by_shortcut(seed_groups), *trade_off.scores(results)]
+    parts += [sections.setting(seed_group, with_method=True), *choice]
+    parts += (
+        sections.training_curves(seed_groups)
+        + sections.gate(seed_group)
+        + _experts(folder.diagnostics())
+    )
     if folder.analysis.exists():
         parts += analysis_sections(read_versioned(folder.analysis))
     return Report(_title(folder), parts)
 
 
-def _arms(folder: RunFolder) -> list[SeedGroup]:
+def _seed_groups(folder: RunFolder) -> list[SeedGroup]:
     if not (pairs := verdict.seed_pairs(folder)):
         return [SeedGroup.of(_ALONE, [folder, *folder.other_seeds])]
     return list(map(SeedGroup.of, _SIDES, zip(*pairs, strict=True)))
@@ -100,39 +104,43 @@ def _choice(folder: RunFolder) -> list[Section]:
     if not (folder.candidates / "sweep.json").exists():
         return []
     sweep = read_versioned(folder.candidates / "sweep.json")
-    arms = [
+    seed_groups = [
         SeedGroup.of(name, [RunFolder.in_sweep(folder.candidates, name, seed) for seed in seeds])
         for name, seeds in sweep["finished"].items()
     ]
-    candidates = choose.candidates(arms, sweep.get("stress"))
-    chosen = [candidate for candidate in candidates if candidate.arm.name == sweep["chosen"]]
+    candidates = choose.candidates(seed_groups, sweep.get("stress"))
+    chosen = [candidate for candidate in candidates if candidate.seed_group.name == sweep["chosen"]]
     return [trade_off.choice(candidates, candidate, sweep["max_drop"]) for candidate in chosen]
 
 
-def _details(arms: Sequence[SeedGroup]) -> list[Section]:
+def _details(seed_groups: Sequence[SeedGroup]) -> list[Section]:
     """Every figure that no other section shows."""
-    columns = [(arm.first.metrics(), arm.first.diagnostics()) for arm in arms]
+    columns = [
+        (seed_group.first.metrics(), seed_group.first.diagnostics()) for seed_group in seed_groups
+    ]
     rows = []
     for split in columns[-1][0]:
         figures = [metrics[split] | diagnostics.get(split, {}) for metrics, diagnostics in columns]
         for name in figures[-1]:
-            is_shown = name in (arms[-1].metric(split), *FIGURES) or "/" in name
+            is_shown = name in (seed_groups[-1].metric(split), *FIGURES) or "/" in name
             if not (is_shown or name.startswith(("expert_", "prior", "inverted"))):
                 rows.append(
                     [split, name, *(f"{f[name]:.2f}" if name in f else "" for f in figures)]
                 )
-    table = Table(["split", "figure", *(arm.name for arm in arms)], grouped(rows), 2)
+    table = Table(
+        ["split", "figure", *(seed_group.name for seed_group in seed_groups)], grouped(rows), 2
+    )
     note = [f"{name} is {meaning}." for _, name, *_ in rows if (meaning := _MEANINGS.get(name))]
     return (
         [Section("Other figures", [table, *dict.fromkeys(note)], in_terminal=True)] if rows else []
     )
 
 
-def _by_shortcut(arms: Sequence[SeedGroup]) -> list[Section]:
+def _by_shortcut(seed_groups: Sequence[SeedGroup]) -> list[Section]:
     """For the sets that have no groups to show it."""
     rows = []
-    for split in arms[-1].scored_sets:
-        outcomes = [arm.first.outcomes(split) for arm in arms]
+    for split in seed_groups[-1].scored_sets:
+        outcomes = [seed_group.first.outcomes(split) for seed_group in seed_groups]
         if "groups" in outcomes[-1]:
             continue
         for side, title in ((True, "right"), (False, "wrong")):
@@ -141,9 +149,17 @@ def _by_shortcut(arms: Sequence[SeedGroup]) -> list[Section]:
             ]:
                 means = (100 * sum(o["score"][at] for at in chosen) / len(chosen) for o in outcomes)
                 rows.append([split, title, f"{len(chosen):,}", *(f"{mean:.2f}" for mean in means)])
-    table = Table(["split", "shortcut", "examples", *(arm.name for arm in arms)], grouped(rows), 2)
+    table = Table(
+        ["split", "shortcut", "examples", *(seed_group.name for seed_group in seed_groups)],
+        grouped(rows),
+        2,
+    )
     title = "Where the shortcut is right, and where it is wrong"
-    return [Section(title, [table], in_terminal=bool(arms[-1].settings.shortcuts))] if rows else []
+    return (
+        [Section(title, [table], in_terminal=bool(seed_groups[-1].settings.shortcuts))]
+        if rows
+        else []
+    )
 
 
 def _experts(diagnostics: Scores) -> list[Section]:

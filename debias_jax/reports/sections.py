@@ -20,8 +20,8 @@ _CURVES = ("loss", "gate", "penalty", "importance_loss", "domain_accuracy")
 _BASELINES = {"prior_accuracy": "training prior", "inverted_prior_accuracy": "inverted prior"}
 
 
-def setting(arm: SeedGroup, *, with_method: bool = False) -> Section:
-    settings, record = arm.settings, arm.first.record()
+def setting(seed_group: SeedGroup, *, with_method: bool = False) -> Section:
+    settings, record = seed_group.settings, seed_group.first.record()
     model = model_name(settings)
     if layers := settings.transformer.trained_layers:
         model += f", with its top {f'{layers} layers' if layers > 1 else 'layer'} trained"
@@ -77,27 +77,27 @@ def notes_on_input(described: Mapping[str, Any]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def blind_baselines(arm: SeedGroup, split: str) -> dict[str, float]:
+def blind_baselines(seed_group: SeedGroup, split: str) -> dict[str, float]:
     """For visual questions, what can be scored without the image."""
-    figures = arm.first.diagnostics().get(split, {})
+    figures = seed_group.first.diagnostics().get(split, {})
     return {name: figures[key] for key, name in _BASELINES.items() if key in figures}
 
 
 def results_table(results: Sequence[Result]) -> Table:
     rows = []
     for result, following in zip(results, [*results[1:], None], strict=True):
-        arm, split = result.arm, result.split
-        title = f"{split} ({arm.metric(split)})"
-        theirs = published(arm.settings, split)
+        seed_group, split = result.seed_group, result.split
+        title = f"{split} ({seed_group.metric(split)})"
+        theirs = published(seed_group.settings, split)
         spread = "" if result.spread is None else f" ± {result.spread:.2f}"
         difference = (
             "{:+.2f} [{:+.1f}, {:+.1f}]".format(*result.difference) if result.difference else ""
         )
         ours = f"{result.mean:.2f}{spread}", "[{:.1f}, {:.1f}]".format(*result.interval)
         others = difference, _worst_group(result), f"{theirs or ''}"
-        rows.append([title, arm.name, str(len(result.values)), *ours, *others])
+        rows.append([title, seed_group.name, str(len(result.values)), *ours, *others])
         if following is None or following.split != split:
-            blind = blind_baselines(arm, split).items()
+            blind = blind_baselines(seed_group, split).items()
             rows += [[title, name, "", f"{value:.2f}", "", "", "", ""] for name, value in blind]
     header = [
         "split",
@@ -113,7 +113,7 @@ def results_table(results: Sequence[Result]) -> Table:
 
 
 def _worst_group(result: Result) -> str:
-    runs = result.arm.runs.values()
+    runs = result.seed_group.runs.values()
     return mean_and_spread([run.metrics()[result.split].get(WORST) for run in runs])
 
 
@@ -126,7 +126,7 @@ def results_note(results: Sequence[Result], *, tuned: bool) -> str:
     )
     if 1 < seeds < 5:
         note += " With under five seeds they are too narrow."
-    settings = results[0].arm.settings
+    settings = results[0].seed_group.settings
     if not settings.train.patience:
         note += " Each run is its last checkpoint."
     choices = {
@@ -135,7 +135,7 @@ def results_note(results: Sequence[Result], *, tuned: bool) -> str:
         "The decision rule": settings.has_decision_rule,
     }
     chosen = [name for name, was_chosen in choices.items() if was_chosen]
-    if chosen and (split := settings.choosing_split) in results[0].arm.scored_sets:
+    if chosen and (split := settings.choosing_split) in results[0].seed_group.scored_sets:
         choices_made = " and ".join(chosen).capitalize()
         note += f" {choices_made} came from {split}, so its scores are optimistic."
     else:
@@ -143,20 +143,22 @@ def results_note(results: Sequence[Result], *, tuned: bool) -> str:
     if any(result.split == "in_domain" for result in results):
         note += " in_domain and out_of_domain are means over questions, not over sets."
     if (
-        any(result.difference and result.arm.settings.method == "none" for result in results)
-        and len({result.arm.settings.variant for result in results}) > 1
+        any(result.difference and result.seed_group.settings.method == "none" for result in results)
+        and len({result.seed_group.settings.variant for result in results}) > 1
     ):
         note += " A method's change is from its variant's none, and a none's is from baseline's."
-    if any(published(result.arm.settings, result.split) for result in results):
+    if any(published(result.seed_group.settings, result.split) for result in results):
         note += " The published figures are for the paper's own model size and data."
-    weighted = any(result.arm.settings.method == "learned_mixin_h" for result in results)
+    weighted = any(result.seed_group.settings.method == "learned_mixin_h" for result in results)
     if weighted and settings.name != "fit" and not settings.is_generated:
         note += " The paper chose its entropy weights on its test sets."
     return note
 
 
-def training_curves(arms: Sequence[SeedGroup]) -> list[Section]:
-    saved = {a.name: DataFile(a.first.curves).read_json() for a in arms if a.first.curves.exists()}
+def training_curves(seed_groups: Sequence[SeedGroup]) -> list[Section]:
+    saved = {
+        a.name: DataFile(a.first.curves).read_json() for a in seed_groups if a.first.curves.exists()
+    }
     parts = [
         charts.curves(figure, series)
         for figure in _CURVES
@@ -166,9 +168,9 @@ def training_curves(arms: Sequence[SeedGroup]) -> list[Section]:
     return [Section("Training", [note, *parts])] if parts else []
 
 
-def gate(arm: SeedGroup) -> list[Section]:
+def gate(seed_group: SeedGroup) -> list[Section]:
     """The gate's distribution, and examples across its range, as in the paper's figure 2."""
-    outcomes = {split: arm.first.outcomes(split) for split in arm.scored_sets}
+    outcomes = {split: seed_group.first.outcomes(split) for split in seed_group.scored_sets}
     if not outcomes or "gate" not in (rows := next(iter(outcomes.values()))):
         return []
     ranked = np.argsort(rows["gate"])[::-1]
@@ -187,21 +189,21 @@ def gate(arm: SeedGroup) -> list[Section]:
             Table(["example", "gold", "bias", "model", "gate"], table, 4),
         ),
     ]
-    return [Section(f"The gate of {arm.name}", parts)]
+    return [Section(f"The gate of {seed_group.name}", parts)]
 
 
-def what_changed(arm: SeedGroup, plain: SeedGroup | None) -> list[Section]:
-    """The rows that an arm of a sweep fixed and broke on the shifted sets, or else on all."""
-    if plain is None or not (seeds := arm.runs.keys() & plain.runs.keys()):
+def what_changed(seed_group: SeedGroup, plain: SeedGroup | None) -> list[Section]:
+    """The rows that a seed group of a sweep fixed and broke on the shifted sets, or else on all."""
+    if plain is None or not (seeds := seed_group.runs.keys() & plain.runs.keys()):
         return []
-    runs = {side.name: side.runs[min(seeds)] for side in (plain, arm)}
-    sets = arm.scored_sets
+    runs = {side.name: side.runs[min(seeds)] for side in (plain, seed_group)}
+    sets = seed_group.scored_sets
     parts: list[Part] = []
-    for split in [name for name in sets if not arm.settings.is_in_domain(name)] or sets:
+    for split in [name for name in sets if not seed_group.settings.is_in_domain(name)] or sets:
         before, after = (read_scored(run, split) for run in runs.values())
         outcomes = {name: run.outcomes(split) for name, run in runs.items()}
         parts += fixed_and_broken(Comparison(before, after, {}), outcomes, split)
-    return [Section(f"What {arm.name} fixed and broke", parts)]
+    return [Section(f"What {seed_group.name} fixed and broke", parts)]
 
 
 def fixed_and_broken(
@@ -225,14 +227,14 @@ def _marked(outcomes: dict[str, list[Any]], row: int) -> str:
     return Marked(outcomes["text"][row], outcomes["cues"][row] if "cues" in outcomes else ())
 
 
-def warnings(arms: Sequence[SeedGroup]) -> list[Section]:
-    """With several arms, one that only some of them had says which."""
+def warnings(seed_groups: Sequence[SeedGroup]) -> list[Section]:
+    """With several seed groups, one that only some of them had says which."""
     had: dict[str, list[str]] = {}
-    for arm in arms:
-        for message in dict.fromkeys(m for run in arm.runs.values() for m in run.warnings()):
-            had.setdefault(message, []).append(arm.name)
+    for seed_group in seed_groups:
+        for message in dict.fromkeys(m for run in seed_group.runs.values() for m in run.warnings()):
+            had.setdefault(message, []).append(seed_group.name)
     lines = [
-        message if len(names) == len(arms) else f"In {', '.join(names)}: {message}"
+        message if len(names) == len(seed_groups) else f"In {', '.join(names)}: {message}"
         for message, names in had.items()
     ]
     return [Section("Warnings", lines)] if lines else []

@@ -3,44 +3,28 @@
 import dataclasses
 import enum
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 from debias_jax.metrics.comparison import (
-    AT_NEW_RATE,
-    AT_OLD_RATE,
     BALANCED,
-    MEAN,
     WORST,
     Comparison,
-    Scored,
     leans,
 )
-from debias_jax.metrics.groups import LEAST_ROWS, Cell, counted_cells, lagging_cells, worst_cell
-from debias_jax.metrics.intervals import Change
-from debias_jax.reports.document import Banner, Section, shortened
-from debias_jax.reports.panel import rows_of
-from debias_jax.reports.sections import notes_on_input
+from debias_jax.metrics.groups import LEAST_ROWS, counted_cells, lagging_cells
+from debias_jax.reports.document import Banner, Section
+from debias_jax.reports.story import FIGURE_NAMES, Story, far_behind, judged_on, points_of_one_model
 from debias_jax.runs.evaluation import read_scored
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.settings import Settings
-from debias_jax.storage.migrations import read_versioned
+from debias_jax.storage.migrations import migrate_reliance, read_versioned
 from debias_jax.sweeps.compare import SeedGroup
 
-_NAMES = {
-    WORST: "accuracy in the worst group",
-    MEAN: "the mean accuracy over the groups",
-    BALANCED: "balanced accuracy",
-    "accuracy": "accuracy",
-    "auc": "AUC",
-}
-_WIDE_GAP = 10
-"""In points. A group that lags by less may only be harder than the others."""
 _MOST_PRICE = 1 / 3
 """The share of its overall score that debiasing may cost before that is harm."""
 
 
-class Outcome(enum.StrEnum):
+class Conclusion(enum.StrEnum):
     """What a verdict comes to."""
 
     HELPED = "helped"
@@ -56,26 +40,28 @@ class Outcome(enum.StrEnum):
 
 
 _OF_RUN = {
-    Outcome.HELPED: "Ship this model rather than the one before: debiasing helped.",
-    Outcome.STILL_LEANS: "Debiasing helped, but the model still leans on the shortcut. Ship it "
+    Conclusion.HELPED: "Ship this model rather than the one before: debiasing helped.",
+    Conclusion.STILL_LEANS: "Debiasing helped, but the model still leans on the shortcut. Ship it "
     "only if you can accept what remains.",
-    Outcome.NO_GAIN: "There is no reason to prefer this model: no gain is beyond noise.",
-    Outcome.THRESHOLD_MOVED: "There is no reason to prefer this model: only the threshold moved.",
-    Outcome.UNPROVEN: "Do not ship yet: debiasing has a price, and these rows do not show that it "
-    "pays. Score it on more rows where the shortcut fails.",
-    Outcome.DID_HARM: "Do not ship this model: debiasing did harm.",
-    Outcome.CONSTANT: "Do not ship this model: its answer is constant.",
-    Outcome.TOO_FEW_ROWS: "Too few rows to judge whether to ship this model.",
-    Outcome.NOT_COMPARED: "There is no model from before to compare this one with.",
+    Conclusion.NO_GAIN: "There is no reason to prefer this model: no gain is beyond noise.",
+    Conclusion.THRESHOLD_MOVED: "There is no reason to prefer this model: only the threshold "
+    "moved.",
+    Conclusion.UNPROVEN: "Do not ship yet: debiasing has a price, and these rows do not show that "
+    "it pays. Score it on more rows where the shortcut fails.",
+    Conclusion.DID_HARM: "Do not ship this model: debiasing did harm.",
+    Conclusion.CONSTANT: "Do not ship this model: its answer is constant.",
+    Conclusion.TOO_FEW_ROWS: "Too few rows to judge whether to ship this model.",
+    Conclusion.NOT_COMPARED: "There is no model from before to compare this one with.",
 }
 _OF_TWO_MODELS = {
-    Outcome.HELPED: "The new model is better.",
-    Outcome.STILL_LEANS: "The new model is better, but it still leans on a cue or a group.",
-    Outcome.NO_GAIN: "The new model is neither better nor worse beyond noise.",
-    Outcome.THRESHOLD_MOVED: "The new model is no better: only the threshold moved.",
-    Outcome.DID_HARM: "Do not ship the new model: it is worse.",
-    Outcome.CONSTANT: "Do not ship the new model: its answer is constant.",
-    Outcome.TOO_FEW_ROWS: "Too few rows to judge the groups. Overall, the new model is no worse.",
+    Conclusion.HELPED: "The new model is better.",
+    Conclusion.STILL_LEANS: "The new model is better, but it still leans on a cue or a group.",
+    Conclusion.NO_GAIN: "The new model is neither better nor worse beyond noise.",
+    Conclusion.THRESHOLD_MOVED: "The new model is no better: only the threshold moved.",
+    Conclusion.DID_HARM: "Do not ship the new model: it is worse.",
+    Conclusion.CONSTANT: "Do not ship the new model: its answer is constant.",
+    Conclusion.TOO_FEW_ROWS: "Too few rows to judge the groups. Overall, the new model is no "
+    "worse.",
 }
 
 
@@ -83,7 +69,7 @@ _OF_TWO_MODELS = {
 class Verdict:
     """A judgement that code can test, with the sentences that a page opens with."""
 
-    outcome: Outcome
+    outcome: Conclusion
     is_worse: bool
     """Whether the model fails as a replacement: `export` refuses it, and `compare` exits with 1."""
     headline: str
@@ -100,7 +86,7 @@ class Verdict:
 
     def section(self) -> Section:
         tone: Literal["good", "mixed", "bad"] = (
-            "good" if self.outcome is Outcome.HELPED else "mixed"
+            "good" if self.outcome is Conclusion.HELPED else "mixed"
         )
         banner = Banner(self.headline, "bad" if self.is_worse else tone, self.points)
         return Section("", [banner], in_terminal=True)
@@ -117,14 +103,14 @@ def of_comparison(
         metric: What a model without classes is scored by.
     """
     outcome = _outcome(comparison, comparison.gains)
-    became_constant = outcome is Outcome.CONSTANT and not comparison.before.is_constant
+    became_constant = outcome is Conclusion.CONSTANT and not comparison.before.is_constant
     is_worse = bool(comparison.losses) or became_constant
     headline = _OF_TWO_MODELS[outcome]
-    if is_worse and outcome is Outcome.THRESHOLD_MOVED:
+    if is_worse and outcome is Conclusion.THRESHOLD_MOVED:
         headline = (
             "Do not ship the new model as it is: only the threshold moved, and for the worse."
         )
-    story = _Story(comparison, columns, "The old model", metric)
+    story = Story(comparison, columns, "The old model", metric)
     return Verdict(outcome, is_worse, headline, story.points(described))
 
 
@@ -137,28 +123,30 @@ def of_run(folder: RunFolder) -> Verdict | None:
     metric = SeedGroup.of("", [folder]).metric(split)
     if (comparison := compare_run(folder, split)) is None:
         scored = read_scored(folder, split)
-        outcome = Outcome.CONSTANT if scored.is_constant else Outcome.NOT_COMPARED
-        points = _alone(scored, columns, f"{metric} is {folder.metrics()[split][metric]:.1f}")
-        points["Judged on"] = _judged_on(scored, described)
+        outcome = Conclusion.CONSTANT if scored.is_constant else Conclusion.NOT_COMPARED
+        points = points_of_one_model(
+            scored, columns, f"{metric} is {folder.metrics()[split][metric]:.1f}"
+        )
+        points["Judged on"] = judged_on(scored, described)
     else:
         outcome = _outcome_of_run(folder, comparison, sets)
-        story = _Story(comparison, columns, "Before, the model", metric)
+        story = Story(comparison, columns, "Before, the model", metric)
         points = story.points(described)
         points["What it cost"] += _price_in_domain(folder, sets)
         points["Judged on"] += _noise_left_out(folder.settings(), split, comparison.seeds)
     if rival := _beside_linear(folder, split):
         points["What remains"] = f"{points.get('What remains', '')} {rival}".strip()
-    is_worse = outcome in (Outcome.DID_HARM, Outcome.CONSTANT)
+    is_worse = outcome in (Conclusion.DID_HARM, Conclusion.CONSTANT)
     headline = _OF_RUN[outcome]
-    if comparison and comparison.still_flips and outcome is not Outcome.STILL_LEANS:
+    if comparison and comparison.still_flips and outcome is not Conclusion.STILL_LEANS:
         headline += " The model still leans on the shortcut."
     return Verdict(outcome, is_worse, headline, points)
 
 
 def sets_by_rank(folder: RunFolder) -> list[str]:
     """The run's scored sets, the shifted ones first. The verdict judges the first."""
-    arm = SeedGroup.of("", [folder])
-    return sorted(arm.scored_sets, key=arm.settings.is_in_domain)
+    seed_group = SeedGroup.of("", [folder])
+    return sorted(seed_group.scored_sets, key=seed_group.settings.is_in_domain)
 
 
 def seed_pairs(folder: RunFolder) -> list[tuple[RunFolder, RunFolder]]:
@@ -170,7 +158,9 @@ def seed_pairs(folder: RunFolder) -> list[tuple[RunFolder, RunFolder]]:
 def reliance_of(folder: RunFolder) -> dict[str, Any]:
     """What `fit` measured on the stress sets, which may be nothing."""
     nothing: dict[str, Any] = {"models": {}, "stress_sets": [], "not_editable": []}
-    return read_versioned(folder.reliance) if folder.reliance.exists() else nothing
+    return (
+        migrate_reliance(read_versioned(folder.reliance)) if folder.reliance.exists() else nothing
+    )
 
 
 def compare_run(folder: RunFolder, split: str) -> Comparison | None:
@@ -180,29 +170,31 @@ def compare_run(folder: RunFolder, split: str) -> Comparison | None:
     return Comparison.of(pairs, stress_sets) if pairs else None
 
 
-def _outcome(comparison: Comparison, gains: Sequence[str]) -> Outcome:
+def _outcome(comparison: Comparison, gains: Sequence[str]) -> Conclusion:
     after = comparison.after
     if after.is_constant:
-        return Outcome.CONSTANT
+        return Conclusion.CONSTANT
     if comparison.is_threshold_move:
-        return Outcome.THRESHOLD_MOVED
+        return Conclusion.THRESHOLD_MOVED
     if comparison.losses:
-        return Outcome.DID_HARM
+        return Conclusion.DID_HARM
     is_too_small = not comparison.cells and (after.problems or len(after.scores) < LEAST_ROWS)
     if is_too_small and not any(name.startswith("flips/") for name in gains):
-        return Outcome.TOO_FEW_ROWS
+        return Conclusion.TOO_FEW_ROWS
     if not gains:
-        return Outcome.NO_GAIN
-    return Outcome.STILL_LEANS if comparison.still_flips or _far_behind(after) else Outcome.HELPED
+        return Conclusion.NO_GAIN
+    return (
+        Conclusion.STILL_LEANS if comparison.still_flips or far_behind(after) else Conclusion.HELPED
+    )
 
 
-def _outcome_of_run(folder: RunFolder, comparison: Comparison, sets: Sequence[str]) -> Outcome:
+def _outcome_of_run(folder: RunFolder, comparison: Comparison, sets: Sequence[str]) -> Conclusion:
     """Two trainings always differ a little, so a gain counts only if there was a fault to mend."""
     gains = [name for name in comparison.gains if name != "auc"]
     outcome = _outcome(comparison, gains if _had_fault(folder, comparison, sets) else [])
     is_in_domain = folder.settings().is_in_domain(sets[0])
-    if outcome is Outcome.DID_HARM and _is_only_price(comparison, is_in_domain=is_in_domain):
-        return Outcome.UNPROVEN
+    if outcome is Conclusion.DID_HARM and _is_only_price(comparison, is_in_domain=is_in_domain):
+        return Conclusion.UNPROVEN
     return outcome
 
 
@@ -235,163 +227,6 @@ def _had_fault(folder: RunFolder, comparison: Comparison, sets: Sequence[str]) -
     return not could_show
 
 
-def _far_behind(scored: Scored) -> list[tuple[Cell, float]]:
-    lagging = lagging_cells(scored.problems, scored.groups) if scored.groups else []
-    return [(c, rest) for c, rest in lagging if rest - c.accuracy(scored.problems) >= _WIDE_GAP]
-
-
-@dataclasses.dataclass(frozen=True)
-class _Story:
-    """A comparison in sentences."""
-
-    comparison: Comparison
-    columns: Sequence[str]
-    old_model: str
-    metric: str
-
-    def points(self, described: Mapping[str, Any]) -> dict[str, str]:
-        points = {
-            "What was wrong": self._wrong(),
-            "What changed": self._changed(),
-            "What it cost": self._cost(),
-            "What remains": self._remaining(),
-            "Judged on": [_judged_on(self.comparison.after, described)],
-        }
-        return {title: " ".join(sentences) for title, sentences in points.items() if sentences}
-
-    def _wrong(self) -> list[str]:
-        before = self.comparison.before
-        lagging = lagging_cells(before.problems, before.groups) if before.groups else []
-        faults = [
-            f"{self.old_model} {_errors(before, cell, self.columns, others)}."
-            for cell, others in lagging[:1]
-        ]
-        faults += [
-            f"Editing {_cue(entry['spec'])} flipped {flips['edited']:.0f}% of its answers, "
-            f"where a neutral edit flipped {flips['neutral']:.0f}%."
-            for entry in self.comparison.stress_sets
-            if leans(entry["before"]) and (flips := entry["before"]["flips"])
-        ]
-        if faults or not self.comparison.cells:
-            return faults
-        worst = min(self.comparison.cells, key=lambda cell: cell.accuracy(before.problems))
-        sentence = f"{self.old_model} {_errors(before, worst, self.columns)}, which was its worst."
-        return [sentence, "No group stood out beyond noise."] if before.groups else [sentence]
-
-    def _changed(self) -> list[str]:
-        comparison, changes = self.comparison, self.comparison.changes
-        main = comparison.main
-        sentences = [_went(self._name(main), changes[main])]
-        if comparison.after.groups and main != WORST:
-            sentences.insert(0, "The groups have too few rows to judge.")
-        if AT_NEW_RATE + main in changes and changes[main].rose:
-            reached = changes[AT_NEW_RATE + main].before
-            sentences.append(f"Moving the old threshold as far would have given {reached:.1f}.")
-        elif AT_OLD_RATE + main in changes and changes[main].fell:
-            reached = changes[AT_OLD_RATE + main].after
-            sentences.append(f"Moving the new threshold back would give {reached:.1f}.")
-        others = dict.fromkeys(["auc", *comparison.losses, *comparison.gains])
-        return sentences + [
-            _went(self._name(name), changes[name])
-            for name in others
-            if name != main and name in changes
-        ]
-
-    def _cost(self) -> list[str]:
-        comparison, changes = self.comparison, self.comparison.changes
-        fixed, broken = (
-            1000 * len(rows) / len(comparison.after.scores)
-            for rows in (comparison.fixed, comparison.broken)
-        )
-        overall = "accuracy" if "accuracy" in changes else "score"
-        sentences = [
-            f"Of every 1,000 rows, {fixed:.0f} were fixed and {broken:.0f} were broken, and "
-            f"{self._name(overall)} went {_from_to(changes[overall])}."
-        ]
-        if losers := [cell for cell in comparison.cells if changes[cell.key].fell]:
-            cell = min(losers, key=lambda cell: changes[cell.key].difference)
-            were_wrong, wrong = (1000 - 10 * accuracy for accuracy in changes[cell.key][:2])
-            sentences.append(
-                f"Most was lost on the {rows_of(cell, self.columns)}: {wrong:.0f} in 1,000 are "
-                f"wrong, up from {were_wrong:.0f}."
-            )
-        return sentences
-
-    def _remaining(self) -> list[str]:
-        sentences = [
-            f"Editing {_cue(entry['spec'])} still flips {flips['edited']:.0f}% of the "
-            f"answers, where a neutral edit flips {flips['neutral']:.0f}%."
-            for entry in self.comparison.stress_sets
-            if leans(entry["after"]) and (flips := entry["after"]["flips"])
-        ]
-        if self.comparison.stress_sets and not sentences:
-            sentences.append(
-                "Editing the shortcut flips no more than a neutral edit, beyond noise."
-            )
-        return sentences + _weak_spot(self.comparison.after, self.columns)
-
-    def _name(self, figure: str) -> str:
-        if figure.startswith("flips/"):
-            return f"the share of answers flipped by editing {_cue(figure.removeprefix('flips/'))}"
-        return _NAMES.get(figure, self.metric.replace("f1", "F1").replace("_", " "))
-
-
-def _alone(scored: Scored, columns: Sequence[str], score: str) -> dict[str, str]:
-    points = {"How it does": f"Its {score}."}
-    if weak_spot := _weak_spot(scored, columns):
-        points["What remains"] = " ".join(weak_spot)
-    return points
-
-
-def _weak_spot(scored: Scored, columns: Sequence[str]) -> list[str]:
-    """A group that is far behind the rest of its class, or else the worst."""
-    if behind := _far_behind(scored):
-        cell, others = behind[0]
-        return [f"The model {_errors(scored, cell, columns, others, verb='gets')}."]
-    if not scored.problems or not (worst := worst_cell(scored.problems, scored.groups)):
-        return []
-    return [f"At its worst, the model {_errors(scored, worst, columns, verb='gets')}."]
-
-
-def _errors(
-    scored: Scored,
-    cell: Cell,
-    columns: Sequence[str],
-    others: float | None = None,
-    verb: str = "got",
-) -> str:
-    """`others` is the accuracy on the rest of the cell's class."""
-    wrong = 100 - cell.accuracy(scored.problems)
-    errors = f"{verb} {wrong:.0f}% of the {len(cell.rows):,} {rows_of(cell, columns)} wrong"
-    if others is None:
-        return errors
-    return f"{errors}, against {100 - others:.0f}% of the other “{shortened(cell.label)}” rows"
-
-
-def _cue(spec: str) -> str:
-    """A shortcut's spec, with any file's name in place of its path."""
-    kind, colon, argument = spec.partition(":")
-    name = Path(argument).name if Path(argument).is_absolute() else argument
-    return f"the shortcut “{shortened(kind + colon + name)}”"
-
-
-def _went(name: str, change: Change) -> str:
-    noise = "beyond" if change.rose or change.fell else "within"
-    return (
-        f"{name[0].upper()}{name[1:]} went {_from_to(change)}, which is {noise} noise (95% "
-        f"interval {change.low:+.1f} to {change.high:+.1f})."
-    )
-
-
-def _from_to(change: Change) -> str:
-    return f"from {change.before:.1f} to {change.after:.1f}"
-
-
-def _judged_on(scored: Scored, described: Mapping[str, Any]) -> str:
-    sentences = [f"{len(scored.scores):,} rows of {shortened(Path(described['source']).name, 60)}."]
-    return " ".join([*sentences, *notes_on_input(described)])
-
-
 def _noise_left_out(settings: Settings, split: str, seeds: int) -> str:
     """Sentences to add on what the intervals do not cover."""
     note = " Each model was trained once, so the intervals leave out the noise of training."
@@ -404,10 +239,10 @@ def _noise_left_out(settings: Settings, split: str, seeds: int) -> str:
 
 def _price_in_domain(folder: RunFolder, sets: Sequence[str]) -> str:
     """A sentence to add, if the judged set is shifted and another is not."""
-    arm = SeedGroup.of("", [folder])
-    if not (homes := [split for split in sets[1:] if arm.settings.is_in_domain(split)]):
+    seed_group = SeedGroup.of("", [folder])
+    if not (homes := [split for split in sets[1:] if seed_group.settings.is_in_domain(split)]):
         return ""
-    metric = arm.metric(homes[0])
+    metric = seed_group.metric(homes[0])
     before, after = (run.metrics()[homes[0]][metric] for run in (folder.baseline, folder))
     return f" On rows like the training data, {metric} went from {before:.1f} to {after:.1f}."
 
@@ -419,4 +254,4 @@ def _beside_linear(folder: RunFolder, split: str) -> str | None:
     key = WORST if WORST in figures else "accuracy"
     if key not in linear or linear[key] <= figures[key]:
         return None
-    return f"A linear model's {_NAMES[key]} is higher, at {linear[key]:.1f}."
+    return f"A linear model's {FIGURE_NAMES[key]} is higher, at {linear[key]:.1f}."

@@ -15,7 +15,7 @@ from debias_jax.data import generated, sources
 from debias_jax.errors import UserError
 from debias_jax.parts import Encoded
 from debias_jax.runs import stages
-from debias_jax.runs.download import needs
+from debias_jax.runs.download import required_files
 from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run import Run
@@ -175,7 +175,7 @@ def _peak_bytes(shapes: list[dict[str, Any]]) -> int | None:
 
 def stand_in_keys(settings: Settings, data_dir: Path | None) -> dict[str, str]:
     """Config keys that replace each published file which the run would have to download."""
-    absent = {source for source in needs(settings) if sources.is_missing(source, data_dir)}
+    absent = {source for source in required_files(settings) if sources.is_missing(source, data_dir)}
     named = {f"data.{name}": source for name, source in settings.data.items() if source}
     keys = {
         key: generated.PREFIX + whole
@@ -183,10 +183,10 @@ def stand_in_keys(settings: Settings, data_dir: Path | None) -> dict[str, str]:
         if (whole := sources.parse(source).whole) in absent
     }
     # Invented questions have invented images, and real ones cannot use those.
-    if "vqa.features" in keys or (keys and settings.vqa.features in needs(settings)):
+    if "vqa.features" in keys or (keys and settings.vqa.features in required_files(settings)):
         keys = {key: f"{generated.PREFIX}vqa_cp:{key.removeprefix('data.')}" for key in named}
         keys["vqa.features"] = generated.STAND_IN_REGIONS
-    if keys and f"hub:{settings.helpers.tagger}" in needs(settings):
+    if keys and f"hub:{settings.helpers.tagger}" in required_files(settings):
         keys["helpers.tagger"] = generated.TAGGER
     if settings.words.vectors in absent:
         keys["words.vectors"] = _VECTORS

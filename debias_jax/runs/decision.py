@@ -43,7 +43,7 @@ def fit_offsets(held_out: Evaluation, settings: Settings) -> np.ndarray:
     return np.diff(offsets)[:, 0] if is_multi_label else offsets[0]
 
 
-def aimed_score(held_out: Evaluation, settings: Settings) -> float:
+def selection_score(held_out: Evaluation, settings: Settings) -> float:
     """How good a model will be under its rule, from 0 to 1, for choosing among a run's steps."""
     if not settings.has_decision_rule:
         return fmean(outcome.score for outcome in held_out.outcomes)

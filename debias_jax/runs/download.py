@@ -23,7 +23,7 @@ def download(settings: Settings, output: Path, data_dir: Path | None) -> list[Pa
     """
     require_free(output, (), "--output")
     published, models, others = [], [], []
-    for source in needs(settings):
+    for source in required_files(settings):
         name = source.removeprefix("hub:")
         if source in CATALOGUE:
             published.append(source)
@@ -40,7 +40,7 @@ def download(settings: Settings, output: Path, data_dir: Path | None) -> list[Pa
     return [*files, *(hub.gather(name, data_dir, output) for name in models)]
 
 
-def needs(settings: Settings) -> list[str]:
+def required_files(settings: Settings) -> list[str]:
     """The whole sources of a run and of its stages, each once. A model is `hub:NAME`."""
     runs = [settings, *(settings_of_stage(settings, stage) for stage in resolve(settings).stages)]
     return list(dict.fromkeys(sources.parse(s).whole for run in runs for s in _needs_of_one(run)))

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 
 from debias_jax.data.formats.columns import Columns
-from debias_jax.data.groups import groups_in
+from debias_jax.data.groups import groups_in, named_groups
 from debias_jax.data.labels import LabelMap, in_order
 from debias_jax.data.loading import parsed_once
 from debias_jax.errors import UserError
@@ -40,7 +40,7 @@ def evaluate_run(model: StoredModel, group: Sequence[str] = ()) -> Scores:
     folder.check_inputs({name: split.describe() for name, split in data.items()})
     metrics, sizes = {}, {}
     for name, split in data.items():
-        found = _named_groups(split, group) if group else _stored_groups(folder, name)
+        found = named_groups(split, group) if group else _stored_groups(folder, name)
         evaluation = Evaluation(
             name, trained.task, split.examples, trained.predict(split), groups=found
         )
@@ -67,7 +67,7 @@ def evaluate_file(
     split = whole if "generated:" in source else model.unseen(whole)
     if not split.examples:
         raise UserError(f"{split.source}: {model.name} has seen all of its rows. Give other rows.")
-    found = _named_groups(split, group) if group else _usual_groups(model, split)
+    found = named_groups(split, group) if group else _usual_groups(model, split)
     with cache.bypassed():
         figures = _scores(model, split, columns, label_map, found)
     if left_out := len(whole.examples) - len(split.examples):
@@ -103,16 +103,6 @@ def _is_hans(split: Split) -> bool:
 def _run_folder(model: StoredModel) -> RunFolder | None:
     folder = model.trained.folder
     return RunFolder(folder) if folder is not None and RunFolder(folder).is_started else None
-
-
-def _named_groups(split: Split, columns: Sequence[str]) -> Groups:
-    has_columns = hasattr(split.examples[0], "columns")
-    for column in columns:
-        if not has_columns or groups_in(split, [column]) is None:
-            raise UserError(f"{split.source} has no classes, or no column {column}. Check --group.")
-    found = groups_in(split, columns)
-    assert found is not None
-    return found
 
 
 def _stored_groups(folder: RunFolder, name: str) -> Groups | None:

@@ -31,7 +31,7 @@ from debias_jax.ragged import Ragged
 from debias_jax.runs.components import Locator
 from debias_jax.runs.run_folder import RunFolder, Scores
 from debias_jax.settings import Settings
-from debias_jax.text import valid_unicode
+from debias_jax.text import EXCERPT_LENGTH, excerpt
 
 _log = logging.getLogger(__name__)
 
@@ -41,8 +41,6 @@ _LEAST_GAP = 10
 
 ENSEMBLE_SCORE = "ensemble_score"
 """Among the diagnostics, the headline figure of the main model with its biases and its gate."""
-
-_LONGEST_TEXT = 400
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,19 +132,19 @@ class Evaluation:
         outcomes = self.outcomes
         rows = [outcome.row for outcome in outcomes]
         columns: dict[str, list[Any]] = {
-            key: [shortened(getattr(outcome, key)) for outcome in outcomes]
+            key: [excerpt(getattr(outcome, key)) for outcome in outcomes]
             for key in ("id", "text", "gold", "answer")
         }
         columns["score"] = [outcome.score for outcome in outcomes]
         if self.bias is not None:
             verdicts = self.task.bias_predictions(self.examples, self.bias)
-            columns["bias_answer"] = [shortened(verdicts[row].answer) for row in rows]
+            columns["bias_answer"] = [excerpt(verdicts[row].answer) for row in rows]
             columns["bias_is_right"] = [bool(verdicts[row].is_right) for row in rows]
         if self.groups is not None:
             columns["groups"] = self.groups.by_row()
         columns |= _problem_columns(self.problems)
         if locate is not None:
-            columns["cues"] = [locate(self.examples[row], _LONGEST_TEXT) for row in rows]
+            columns["cues"] = [locate(self.examples[row], EXCERPT_LENGTH) for row in rows]
         if "gate" in self.measures:
             columns["gate"] = self.measures["gate"][rows].tolist()
         folder.write_outcomes(self.name, columns)
@@ -179,7 +177,7 @@ def read_scored(folder: RunFolder, split: str) -> Scored:
 def _stored_problems(outcomes: dict[str, list[Any]], labels: tuple[str, ...]) -> list[Problem]:
     table = np.array(outcomes["probabilities"]) if "probabilities" in outcomes else None
     if "applies" not in outcomes:
-        places = {shortened(label): place for place, label in enumerate(labels)}
+        places = {excerpt(label): place for place, label in enumerate(labels)}
         gold, answers = (np.array([places[n] for n in outcomes[key]]) for key in ("gold", "answer"))
         return [Problem(None, labels, gold, answers, table)]
     gold, answers = (np.array(outcomes[key], int).T for key in ("applies", "answered"))
@@ -223,10 +221,6 @@ def with_domain_accuracy(diagnostics: Scores, sizes: dict[str, int]) -> Scores:
         return diagnostics
     mean = np.average(list(by_set.values()), weights=[sizes[name] for name in by_set])
     return diagnostics | {"in_domain": {key: float(mean)}}
-
-
-def shortened(text: str) -> str:
-    return valid_unicode(text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…")
 
 
 def warn_of_ensemble_gap(split: str, alone: float, together: float) -> None:

@@ -10,14 +10,14 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from debias_jax.data import labels as label_rule
 from debias_jax.data.examples import QAExample, Split
 from debias_jax.data.formats.columns import Columns
-from debias_jax.data.labels import AmbiguousLabels, LabelMap, label_problem
+from debias_jax.data.labels import Activation, AmbiguousLabels, LabelMap, label_problem
 from debias_jax.data.loading import read_labelled_text, read_split
 from debias_jax.data.seen_rows import SeenRows
 from debias_jax.errors import UserError
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
 __all__ = ["AmbiguousLabels", "OpenedModel", "StoredModel", "open_model"]
 
 _log = logging.getLogger(__name__)
-
-Activation = Literal["softmax", "sigmoid"]
 
 
 def open_model(
@@ -194,7 +192,7 @@ class OpenedModel(abc.ABC):
             is_complete=is_complete,
             has_order=self.has_order,
             class_numbers=split.class_numbers,
-            is_nli=tuple(map(normalize_name, columns.text)) == ("premise", "hypothesis"),
+            is_nli=columns.is_nli,
         )
 
     def _by_column_name(
@@ -346,7 +344,8 @@ def _of_pipeline(pipeline: Any, activation: Activation | None) -> FunctionModel:
     if pipeline.task not in ("text-classification", "sentiment-analysis"):
         raise UserError(f"A pipeline for {pipeline.task} is no classifier. Wrap it in a function.")
     labels = tuple(config.id2label[number] for number in sorted(config.id2label))
-    activation = reading.activation_of(config.problem_type, len(labels), activation, name)
+    known = label_rule.activation_of(config.problem_type, len(labels), name)
+    activation = label_rule.checked_activation(known, activation, name)
 
     def classify(inputs: list[Any]) -> list[Any]:
         rows = [r if isinstance(r, str) else {"text": r[0], "text_pair": r[1]} for r in inputs]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from debias_jax.addresses import import_object
-from debias_jax.architectures.trainable import PartlyFrozenModel
+from debias_jax.architectures.partly_frozen import PartlyFrozenModel
 from debias_jax.architectures.word_features import WordFeaturizer
 from debias_jax.data import sources
 from debias_jax.data.loading import parsed_once

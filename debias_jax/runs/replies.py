@@ -3,7 +3,7 @@
 import dataclasses
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -54,27 +54,6 @@ def top_scores(
     if len(classes) != 2 or not (confidences >= 0.5).all():
         return None
     return np.where(answers[:, None] == (0, 1), confidences[:, None], 1 - confidences[:, None])
-
-
-def activation_of(
-    problem_type: str | None, labels: int, given: Literal["softmax", "sigmoid"] | None, name: str
-) -> Literal["softmax", "sigmoid"] | None:
-    """What a `transformers` config says of its logits, or else what the user does."""
-    if problem_type == "regression":
-        raise UserError(f"{name} is a model for regression. Give one that chooses among labels.")
-    if labels == 1 or problem_type == "multi_label_classification":
-        return checked_activation("sigmoid", given, name)
-    return checked_activation("softmax" if problem_type else None, given, name)
-
-
-def checked_activation(
-    known: Literal["softmax", "sigmoid"] | None,
-    given: Literal["softmax", "sigmoid"] | None,
-    name: str,
-) -> Literal["softmax", "sigmoid"] | None:
-    if known and given and known != given:
-        raise UserError(f"{name} was trained with a {known}. Leave out --activation={given}.")
-    return known or given
 
 
 @dataclasses.dataclass

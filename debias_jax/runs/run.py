@@ -9,7 +9,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 import numpy as np
 
-from debias_jax.architectures.trainable import PartlyFrozenModel
+from debias_jax.architectures.partly_frozen import PartlyFrozenModel
 from debias_jax.parts import Encoded, Method, Stage, TrainingData
 from debias_jax.parts.method import Params, TrainedStage
 from debias_jax.progress import silenced
@@ -154,7 +154,7 @@ class Run:
             return trainer.params(state)
 
         def score(params: Params) -> float:
-            return decision.aimed_score(self._held_out(params), settings)
+            return decision.selection_score(self._held_out(params), settings)
 
         _log.info("Training for %s steps on %s", f"{trainer.steps:,}", self.devices)
         if settings.train.patience is None:

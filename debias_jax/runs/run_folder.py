@@ -27,8 +27,8 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def in_sweep(cls, sweep: Path, arm: str, seed: int) -> "RunFolder":
-        return cls(sweep / arm / f"seed-{seed}")
+    def in_sweep(cls, sweep: Path, seed_group: str, seed: int) -> "RunFolder":
+        return cls(sweep / seed_group / f"seed-{seed}")
 
     @property
     def assets(self) -> Path:
@@ -137,7 +137,7 @@ class RunFolder:
 
     def check_settings(self, settings: Settings) -> None:
         """Refuses a folder that holds another run, or files that this run would overwrite."""
-        if folders.RUN.claim(self.path) is not None:
+        if folders.RUN.check_workdir(self.path) is not None:
             old, new = (each.portable().identity() for each in (self.settings(), settings))
             differences = [
                 f"{key} ({old.get(key)} there, {new.get(key)} here)"

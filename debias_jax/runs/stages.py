@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from debias_jax.addresses import import_object
-from debias_jax.architectures.trainable import PartlyFrozenModel
+from debias_jax.architectures.partly_frozen import PartlyFrozenModel
 from debias_jax.parts import Encoded, Stage, Task
 from debias_jax.parts.method import Params
 from debias_jax.progress import silenced

@@ -132,7 +132,7 @@ def _begin(
 
 def _start_folder(run: Run, records: dict[str, dict[str, object]]) -> None:
     prepared, settings, assets = run.prepared, run.settings, run.folder.assets
-    with folders.starting(run.folder.path):
+    with folders.creation_marker(run.folder.path):
         prepared.model.save(assets)
         splits.seen_rows(prepared.corpus, settings).save(assets)
         for file in filter(None, map(code_file, [settings.task, settings.model])):

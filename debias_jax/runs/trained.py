@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from debias_jax.architectures.trainable import with_frozen
+from debias_jax.architectures.partly_frozen import with_frozen
 from debias_jax.errors import UserError
 from debias_jax.parts import Split, Task
 from debias_jax.parts.architecture import Featurizer

@@ -13,7 +13,7 @@ from debias_jax.errors import UserError
 from debias_jax.shortcuts import edits
 from debias_jax.shortcuts.cue_model import CueTable, Labelled
 from debias_jax.shortcuts.phrases import PhraseMatcher, Tokens
-from debias_jax.shortcuts.telling_cues import class_counts, g_statistics
+from debias_jax.shortcuts.top_features import class_counts, g_statistics
 from debias_jax.tables.numbers import to_numbers
 from debias_jax.text import normalize_name, normalize_value
 
@@ -76,13 +76,13 @@ class Column(Shortcut):
         train = edits.labelled_sample(corpus)
         if np.mean([bool(self.locate(row)) for row in train.examples]) >= _SHOWN_IN_TEXT:
             return super().edit(corpus)
-        words = self.revealing_words(train)
+        words = self.proxy_words(train)
         if not (edit := words and Tokens.listing(words, self.fields).edit(corpus)):
             return None
         named = f"words that give the column away, such as {', '.join(words[:_WORDS_SHOWN])}"
         return edit._replace(description=f"{edit.description}. The cues are {named}")
 
-    def revealing_words(self, train: Labelled) -> list[str]:
+    def proxy_words(self, train: Labelled) -> list[str]:
         """Words that nearly always come with one value of the column, the surest first.
 
         They are tested among rows of one label, or every word that predicts the label would pass.

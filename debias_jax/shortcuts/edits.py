@@ -14,7 +14,7 @@ from debias_jax.data.examples import TextExample
 from debias_jax.data.shortcut import Edit, Shortcut, Span, TextRow
 from debias_jax.shortcuts.cue_model import CueTable, Labelled
 from debias_jax.shortcuts.stress import sample
-from debias_jax.shortcuts.telling_cues import class_counts, g_statistics, telling_cues
+from debias_jax.shortcuts.top_features import class_counts, g_statistics, top_features
 
 _Key = tuple[int, str]
 """Which text a cue is in, and the cue."""
@@ -85,7 +85,7 @@ def _cue_pool(shortcut: Shortcut, train: Labelled) -> dict[_Key, _Cue]:
     usual = {key: counts.most_common(1)[0][0] for key, counts in spellings.items()}
     table = CueTable.of(features, train)
     names = table.split_names(("0", "1"))
-    if telling := telling_cues(table.matrix, train.classes, names, _MOST_CUES):
+    if telling := top_features(table.matrix, train.classes, names, _MOST_CUES):
         labels = {(int(names[c.column][0]), names[c.column][1]): c.favours for c in telling}
         return {key: _Cue(usual[key], train.labels[label]) for key, label in labels.items()}
     # A model may lean on a cue that says nothing in this file, or is not even in it.

@@ -22,7 +22,7 @@ from debias_jax.storage.files import digest, write_text
 
 Row = QAExample | TextExample | MultiLabelExample
 
-Answerer = Callable[[Sequence[tuple[str, ...]]], Sequence[str]]
+PredictFn = Callable[[Sequence[tuple[str, ...]]], Sequence[str]]
 """A model: from rows of texts to an answer for each. Several labels are joined by commas."""
 
 _EXAMPLES_SHOWN = 3
@@ -103,7 +103,7 @@ def score(row: Row, answer: str) -> float:
 
 def measure(
     stress_sets: Sequence[StressSet],
-    model: Answerer,
+    model: PredictFn,
     scorer: Callable[[Row, str], float] | None = score,
 ) -> list[dict[str, Any]]:
     """For each set: flip rates and scores in percent, and a few rows that only its edit flips.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from debias_jax.architectures.trainable import PartlyFrozenModel
+from debias_jax.architectures.partly_frozen import PartlyFrozenModel
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.methods.plain import plain
 from debias_jax.parts import Architecture, Corpus, Encoded, Task

@@ -38,7 +38,7 @@ class Layout:
                 return record
         return None
 
-    def claim(self, folder: Path) -> dict[str, Any] | None:
+    def check_workdir(self, folder: Path) -> dict[str, Any] | None:
         """Refuses a `--workdir` where others' files would be replaced. Returns any record."""
         if (record := self.read(folder)) is not None:
             return record
@@ -79,7 +79,7 @@ _LAYOUTS = RUN, SWEEP, AUDIT, COMPARISON, EXPORT
 
 
 @contextlib.contextmanager
-def starting(folder: Path) -> Iterator[None]:
+def creation_marker(folder: Path) -> Iterator[None]:
     """For files that come before the record. If the program dies here, they are still its own."""
     write_text(folder / _STARTING, "")
     yield

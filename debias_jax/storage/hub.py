@@ -351,6 +351,3 @@ def _read_tensors(path: Path) -> dict[str, np.ndarray]:
     except SafetensorError as error:
         raise UserError(f"{path}: the file is damaged ({error}). Get it again.") from error
     return tensors
-
-
-# For the callers that do not use `find` yet.

@@ -54,6 +54,22 @@ def migrate_outcomes(columns: Record) -> Record:
     return columns
 
 
+def migrate_progress(progress: Record) -> Record:
+    """A checkpoint's progress, from before methods had a state."""
+    return {"methods": []} | progress
+
+
+def migrate_reliance(reliance: Record) -> Record:
+    """A `reliance.json` with rates of flips alone gets the rows that give the widest interval."""
+    for entry in reliance["stress_sets"]:
+        rows = range(entry["rows"])
+        for side, order in (("before", rows), ("after", rows[::-1])):
+            if side in entry and "row_flips" not in entry[side]:
+                count = round(entry[side]["flips"]["edited"] * len(rows) / 100)
+                entry[side]["row_flips"] = {"edited": [row < count for row in order]}
+    return reliance
+
+
 def read_asset(path: Path) -> Record:
     """An `encoder.json`. Format 1 put BERT's special tokens around a pair, whatever the model."""
     fields = DataFile(path).read_json()

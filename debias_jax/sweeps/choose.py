@@ -14,12 +14,12 @@ from debias_jax.sweeps.compare import SeedGroup
 
 
 class Candidate(NamedTuple):
-    """An arm's scores, in percent and averaged over seeds.
+    """A seed group's scores, in percent and averaged over seeds.
 
     Where there are no classes, the cells are the rows on which the shortcut is right and the rest.
     """
 
-    arm: SeedGroup
+    seed_group: SeedGroup
     overall: float
     balanced: float
     """The mean over classes, or else over cells."""
@@ -30,54 +30,54 @@ class Candidate(NamedTuple):
     """Whether `worst` and `rows` are those of a stress set, which then takes the cells' place."""
 
     @property
-    def aimed(self) -> tuple[float, float]:
+    def selection_score(self) -> tuple[float, float]:
         """The figure that `optimize` names, and then the one that breaks a tie."""
         aims = {"accuracy": self.overall, "balanced": self.balanced}
-        return aims.get(str(self.arm.settings.optimize), self.worst), self.balanced
+        return aims.get(str(self.seed_group.settings.optimize), self.worst), self.balanced
 
 
-def candidates(arms: Sequence[SeedGroup], stress: str | None = None) -> list[Candidate]:
+def candidates(seed_groups: Sequence[SeedGroup], stress: str | None = None) -> list[Candidate]:
     """`stress` names the outcomes of a stress set that every run has been scored on."""
     if stress is not None:
-        return [_under_stress(arm, stress) for arm in arms]
-    return [_on_held_out(arm) for arm in arms]
+        return [_under_stress(seed_group, stress) for seed_group in seed_groups]
+    return [_on_held_out(seed_group) for seed_group in seed_groups]
 
 
 def choose(candidates: Sequence[Candidate], max_drop: float | None) -> Candidate:
     """The best at its aim, of those within `max_drop` points of plain training overall."""
     least = floor(candidates, max_drop)
     allowed = [c for c in candidates if least is None or c.overall >= least]
-    return max(allowed, key=lambda candidate: candidate.aimed)
+    return max(allowed, key=lambda candidate: candidate.selection_score)
 
 
 def floor(candidates: Sequence[Candidate], max_drop: float | None) -> float | None:
     """The least overall score that `max_drop` admits."""
     if max_drop is None:
         return None
-    if not (plain := [c.overall for c in candidates if c.arm.settings.method == "none"]):
+    if not (plain := [c.overall for c in candidates if c.seed_group.settings.method == "none"]):
         raise UserError(
             "--max_drop counts from the method none, which has no finished run. Add it."
         )
     return max(plain) - max_drop
 
 
-def _under_stress(arm: SeedGroup, stress: str) -> Candidate:
+def _under_stress(seed_group: SeedGroup, stress: str) -> Candidate:
     held, stressed = (
-        100 * np.array([run.outcomes(name, ["score"])["score"] for run in arm.runs.values()])
-        for name in (arm.settings.holdout_name, stress)
+        100 * np.array([run.outcomes(name, ["score"])["score"] for run in seed_group.runs.values()])
+        for name in (seed_group.settings.holdout_name, stress)
     )
     overall, worst = held.mean().item(), stressed.mean().item()
-    return Candidate(arm, overall, (overall + worst) / 2, worst, stressed.shape[1], True)
+    return Candidate(seed_group, overall, (overall + worst) / 2, worst, stressed.shape[1], True)
 
 
-def _on_held_out(arm: SeedGroup) -> Candidate:
-    split = arm.settings.holdout_name
+def _on_held_out(seed_group: SeedGroup) -> Candidate:
+    split = seed_group.settings.holdout_name
     by_seed = []
-    for run in arm.runs.values():
+    for run in seed_group.runs.values():
         scored = read_scored(run, split)
         by_seed.append(_by_cell(scored) if scored.problems else _by_shortcut(run.outcomes(split)))
     overall, balanced, worst, rows = np.mean(by_seed, axis=0).tolist()
-    return Candidate(arm, overall, balanced, worst, round(rows))
+    return Candidate(seed_group, overall, balanced, worst, round(rows))
 
 
 def _by_cell(scored: Scored) -> list[float]:

@@ -52,12 +52,12 @@ class SeedGroup:
         rows = [[run.outcomes(part, ["score"])["score"] for part in parts] for run in runs]
         return 100 * np.array([np.concatenate(row) for row in rows])
 
-    def reference(self, arms: Sequence["SeedGroup"]) -> "SeedGroup | None":
-        """The arm that differs in one thing: the same variant trained plainly, or the baseline."""
+    def reference(self, seed_groups: Sequence["SeedGroup"]) -> "SeedGroup | None":
+        """The group that differs in one thing: its variant trained plainly, or the baseline."""
         plain = {
-            arm.settings.variant: arm
-            for arm in arms
-            if arm.settings.method == "none" and not arm.settings.train.only_unsolved
+            seed_group.settings.variant: seed_group
+            for seed_group in seed_groups
+            if seed_group.settings.method == "none" and not seed_group.settings.train.only_unsolved
         }
         found = plain.get(self.settings.variant)
         if found is self and self.settings.variant in DOMAIN_VARIANTS:
@@ -68,12 +68,12 @@ class SeedGroup:
 class Result(NamedTuple):
     """One setting's headline figure on one split, from each of its seeds."""
 
-    arm: SeedGroup
+    seed_group: SeedGroup
     split: str
     values: list[float]
     interval: tuple[float, float]
     difference: tuple[float, float, float] | None
-    """From the reference arm, on the seeds that both have, and its paired interval."""
+    """From the reference group, on the seeds that both have, and its paired interval."""
 
     @property
     def mean(self) -> float:
@@ -84,18 +84,24 @@ class Result(NamedTuple):
         return statistics.stdev(self.values) if len(self.values) > 1 else None
 
 
-def compare(arms: Sequence[SeedGroup]) -> list[Result]:
+def compare(seed_groups: Sequence[SeedGroup]) -> list[Result]:
     return [
-        _result(arm, arm.reference(arms), split)
-        for split in arms[0].first.metrics()
-        for arm in arms
+        _result(seed_group, seed_group.reference(seed_groups), split)
+        for split in seed_groups[0].first.metrics()
+        for seed_group in seed_groups
     ]
 
 
-def _result(arm: SeedGroup, reference: SeedGroup | None, split: str) -> Result:
-    scores = arm.scores(split, list(arm.runs))
+def _result(seed_group: SeedGroup, reference: SeedGroup | None, split: str) -> Result:
+    scores = seed_group.scores(split, list(seed_group.runs))
     difference = None
-    if reference and (seeds := sorted(arm.runs.keys() & reference.runs.keys())):
-        paired = arm.scores(split, seeds) - reference.scores(split, seeds)
+    if reference and (seeds := sorted(seed_group.runs.keys() & reference.runs.keys())):
+        paired = seed_group.scores(split, seeds) - reference.scores(split, seeds)
         difference = float(paired.mean()), *interval(paired)
-    return Result(arm, split, arm.by_seed(split, arm.metric(split)), interval(scores), difference)
+    return Result(
+        seed_group,
+        split,
+        seed_group.by_seed(split, seed_group.metric(split)),
+        interval(scores),
+        difference,
+    )

@@ -24,14 +24,14 @@ from debias_jax.training import hosts
 _MOST_QUESTIONS = 2_000
 
 
-def score_under_stress(arms: Sequence[SeedGroup], prepared: Prepared) -> str | None:
+def score_under_stress(seed_groups: Sequence[SeedGroup], prepared: Prepared) -> str | None:
     """Scores each run, and returns the name of those outcomes, or None if there is no such set."""
     if not (questions := stress_questions(prepared)):
         return None
     # Named by its content, so that no two candidates are ever compared on different sets.
     name = f"stress-{digest_rows(questions)[:8]}"
-    for arm in arms:
-        for run in arm.runs.values():
+    for seed_group in seed_groups:
+        for run in seed_group.runs.values():
             if not run.has_outcomes(name):
                 _score(run, Split(name, questions), prepared.data_dir)
     return name

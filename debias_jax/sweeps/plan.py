@@ -1,4 +1,4 @@
-"""The plan of a sweep: its arms, which are the rows of its table, and a job for each seed."""
+"""The plan of a sweep: its seed groups, one for each row of its table, and a job for each seed."""
 
 import dataclasses
 import itertools
@@ -22,13 +22,13 @@ Configure = Callable[[Mapping[str, object]], Settings]
 class Job:
     """One run of a sweep."""
 
-    arm: str
+    seed_group: str
     settings: Settings
     folder: RunFolder
 
     @property
     def name(self) -> str:
-        return f"{self.arm}/{self.folder.path.name}"
+        return f"{self.seed_group}/{self.folder.path.name}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,16 +51,16 @@ class Plan:
 
     def jobs(self, configure: Configure, workdir: Path) -> list[Job]:
         """Every run, seed by seed, so that a sweep which is cut short has whole comparisons."""
-        arms = self.arms(configure)
+        seed_groups = self.seed_groups(configure)
         return [
-            Job(arm, settings, RunFolder.in_sweep(workdir, arm, settings.seed))
-            for with_one_seed in zip(*arms.values(), strict=True)
-            for arm, settings in zip(arms, with_one_seed, strict=True)
+            Job(seed_group, settings, RunFolder.in_sweep(workdir, seed_group, settings.seed))
+            for with_one_seed in zip(*seed_groups.values(), strict=True)
+            for seed_group, settings in zip(seed_groups, with_one_seed, strict=True)
         ]
 
-    def arms(self, configure: Configure) -> dict[str, list[Settings]]:
-        """Each arm's settings for every seed, under the path of its folder."""
-        arms = {}
+    def seed_groups(self, configure: Configure) -> dict[str, list[Settings]]:
+        """Each group's settings for every seed, under the path of its folder."""
+        seed_groups = {}
         has_ensemble = False
         variants: list[str | None] = [*self.variants] or [None]
         for variant, method in itertools.product(variants, self.methods):
@@ -75,13 +75,13 @@ class Plan:
                 weights = {"entropy_weight": entropy_weight, "plain_weight": plain_weight}
                 seeds = range(default.seed, default.seed + self.seeds)
                 runs = [configure(keys | weights | {"seed": seed}) for seed in seeds]
-                arms[_arm_name(variant, runs[0], default)] = runs
+                seed_groups[_group_name(variant, runs[0], default)] = runs
         if self.plain_weights and not has_ensemble:
             raise UserError(
                 "--plain_weights is for an ensemble. Add bias_product or a learned mixin to "
                 "--methods."
             )
-        return arms
+        return seed_groups
 
     def settings_like(self, configure: Configure, run: Settings) -> Settings:
         """This sweep's settings, with `run`'s values for the keys that any sweep may vary."""
@@ -115,7 +115,7 @@ class Plan:
         return self.entropy_weights or [factor * default.entropy_weight for factor in factors]
 
 
-def _arm_name(variant: str | None, settings: Settings, default: Settings) -> str:
+def _group_name(variant: str | None, settings: Settings, default: Settings) -> str:
     """A name such as `indicator/learned_mixin_h-0.5`. It leaves out the default weights."""
     name = settings.method.rpartition(":")[2]
     if settings.entropy_weight != default.entropy_weight:

@@ -32,7 +32,7 @@ _RUN_RECORDS = ("*/seed-*/run.json", "*/*/seed-*/run.json")
 class Sweep:
     """A sweep that has ended."""
 
-    arms: list[SeedGroup]
+    seed_groups: list[SeedGroup]
     failures: dict[str, str]
     """The cause of each failed job, by its name."""
     chosen: SeedGroup | None = None
@@ -53,7 +53,7 @@ def sweep(
         failures = _run(jobs, preparer, processes)
         if len(failures) == len(jobs):
             raise UserError(f"No run finished. The last cause: {failures[jobs[-1].name]}")
-        done = Sweep(_finished_arms(jobs, failures), failures)
+        done = Sweep(_finished_groups(jobs, failures), failures)
         if plan.tune:
             done = _with_choice(done, jobs[0], plan.max_drop, workdir, preparer)
         hosts.on_primary(lambda: _write_record(done, plan.max_drop, workdir))
@@ -81,7 +81,7 @@ def _check_folder(
     configure: Configure, plan: Plan, jobs: Sequence[Job], workdir: Path, preparer: Preparer
 ) -> None:
     """Refuses a folder with runs of another config or of other data. A sweep may only grow."""
-    folders.SWEEP.claim(workdir)
+    folders.SWEEP.check_workdir(workdir)
     planned = {job.folder: job.settings for job in jobs}
     to_read = {}  # Runs read the same files, unless they differ in variant or in a user's method.
     for record in sorted(path for pattern in _RUN_RECORDS for path in workdir.glob(pattern)):
@@ -148,31 +148,34 @@ def _one_by_one(jobs: Sequence[Job], preparer: Preparer) -> Iterator[tuple[str, 
                 yield job.name, None
 
 
-def _finished_arms(jobs: Sequence[Job], failures: Mapping[str, str]) -> list[SeedGroup]:
-    finished: dict[str, list[RunFolder]] = {job.arm: [] for job in jobs}
+def _finished_groups(jobs: Sequence[Job], failures: Mapping[str, str]) -> list[SeedGroup]:
+    finished: dict[str, list[RunFolder]] = {job.seed_group: [] for job in jobs}
     for job in jobs:
         if job.name not in failures:
-            finished[job.arm].append(job.folder)
-    return [SeedGroup.of(arm, runs) for arm, runs in finished.items() if runs]
+            finished[job.seed_group].append(job.folder)
+    return [SeedGroup.of(seed_group, runs) for seed_group, runs in finished.items() if runs]
 
 
 def _with_choice(
     done: Sweep, first: Job, max_drop: float | None, workdir: Path, preparer: Preparer
 ) -> Sweep:
-    """Chooses an arm. A choice that was made from the same runs and `max_drop` stands."""
+    """Chooses a seed group. A choice that was made from the same runs and `max_drop` stands."""
     record = folders.SWEEP.read(workdir)
-    if record and (record["finished"], record.get("max_drop")) == (_seeds(done.arms), max_drop):
-        for arm in done.arms:
-            if arm.name == record.get("chosen"):
-                return dataclasses.replace(done, chosen=arm, stress=record.get("stress"))
-    stress = score_under_stress(done.arms, preparer.prepare(first.settings, first.folder))
-    best = choose.choose(choose.candidates(done.arms, stress), max_drop)
-    return dataclasses.replace(done, chosen=best.arm, stress=stress)
+    if record and (record["finished"], record.get("max_drop")) == (
+        _seeds(done.seed_groups),
+        max_drop,
+    ):
+        for seed_group in done.seed_groups:
+            if seed_group.name == record.get("chosen"):
+                return dataclasses.replace(done, chosen=seed_group, stress=record.get("stress"))
+    stress = score_under_stress(done.seed_groups, preparer.prepare(first.settings, first.folder))
+    best = choose.choose(choose.candidates(done.seed_groups, stress), max_drop)
+    return dataclasses.replace(done, chosen=best.seed_group, stress=stress)
 
 
 def _write_record(done: Sweep, max_drop: float | None, workdir: Path) -> None:
     record = {
-        "finished": _seeds(done.arms),
+        "finished": _seeds(done.seed_groups),
         "failed": done.failures,
         "chosen": done.chosen.name if done.chosen else None,
         "max_drop": max_drop,
@@ -181,5 +184,5 @@ def _write_record(done: Sweep, max_drop: float | None, workdir: Path) -> None:
     write_versioned(workdir / "sweep.json", record)
 
 
-def _seeds(arms: Sequence[SeedGroup]) -> dict[str, list[int]]:
-    return {arm.name: list(arm.runs) for arm in arms}
+def _seeds(seed_groups: Sequence[SeedGroup]) -> dict[str, list[int]]:
+    return {seed_group.name: list(seed_group.runs) for seed_group in seed_groups}

@@ -13,8 +13,7 @@ from debias_jax.data.loading import read_labelled_text, read_split
 from debias_jax.errors import UserError
 from debias_jax.losses.targets import Targets
 from debias_jax.metrics import hans, scores
-from debias_jax.metrics.constant import warn_of_constant
-from debias_jax.metrics.problems import Problem
+from debias_jax.metrics.problems import Problem, warn_of_constant
 from debias_jax.parts.encoded import Encoded, Outputs, Shape
 from debias_jax.parts.task import Addresses, BiasPrediction, Outcome, Task
 from debias_jax.ragged import Ragged

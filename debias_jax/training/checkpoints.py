@@ -18,6 +18,7 @@ from debias_jax.errors import UserError
 from debias_jax.parts.method import Params
 from debias_jax.progress import silenced
 from debias_jax.storage.files import absolute, is_remote
+from debias_jax.storage.migrations import migrate_progress
 from debias_jax.training import hosts
 from debias_jax.training.step import TrainState
 
@@ -84,8 +85,8 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
         items = self._newest("params", "progress")
         if items is None:
             return None
-        progress = items["progress"]
-        stored = items["params"], progress["optimizers"], progress.get("methods", [])
+        progress = migrate_progress(items["progress"])
+        stored = items["params"], progress["optimizers"], progress["methods"]
         expected = like.params, jax.tree.leaves(like.optimizers), jax.tree.leaves(like.methods)
         if jax.tree.map(np.shape, stored) != jax.tree.map(lambda leaf: leaf.shape, expected):
             raise UserError(

@@ -13,8 +13,8 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from debias_jax.architectures.checkpoint import load_checkpoint
+from debias_jax.architectures.partly_frozen import PartlyFrozenModel
 from debias_jax.architectures.token_features import TokenFeaturizer
-from debias_jax.architectures.trainable import PartlyFrozenModel
 from debias_jax.architectures.transformer import ClassifierArchitecture, ReaderArchitecture
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError

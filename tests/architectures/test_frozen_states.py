@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from debias_jax.architectures.frozen_states import FrozenLayers
+from debias_jax.architectures.partly_frozen import PartlyFrozenModel, with_frozen
 from debias_jax.architectures.token_features import TokenTexts
-from debias_jax.architectures.trainable import PartlyFrozenModel, with_frozen
 from debias_jax.architectures.transformer import ClassifierArchitecture
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.parts import Corpus

@@ -9,7 +9,7 @@ from debias_jax.metrics import Groups
 from debias_jax.metrics.decision import CellRows, best_offsets, likelihood_beside
 from debias_jax.metrics.groups import counted_cells
 from debias_jax.metrics.problems import Problem
-from debias_jax.runs.decision import aimed_score, fit_offsets
+from debias_jax.runs.decision import fit_offsets, selection_score
 
 WORST = SimpleNamespace(optimize="worst_group", max_fpr=None, has_decision_rule=True)
 
@@ -94,7 +94,7 @@ def test_max_fpr_gives_each_label_the_threshold_that_holds_the_rate():
     assert offsets == pytest.approx([-1 - 1.645, 4 - 1.645], abs=0.1)
     for problem, offset in zip(both.problems, offsets, strict=True):
         assert 0.049 < (problem.ranking(1)[problem.gold == 0] + offset > 0).mean() <= 0.05
-    assert aimed_score(threat, settings) > 0.9 > 0.4 > aimed_score(toxic, settings)
+    assert selection_score(threat, settings) > 0.9 > 0.4 > selection_score(toxic, settings)
 
 
 def test_max_fpr_is_refused_for_three_classes():

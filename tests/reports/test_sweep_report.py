@@ -99,7 +99,7 @@ def plan(**fields):
 @pytest.fixture
 def sweep(tmp_path, monkeypatch):
     """Runs a sweep whose runs are all finished, and draws no page."""
-    for name, (settings,) in plan(tune=True).arms(configure).items():
+    for name, (settings,) in plan(tune=True).seed_groups(configure).items():
         rights = dict(zip(("holdout", "dev", "stress-0", "add_sent"), SCORES[name], strict=True))
         finished(tmp_path / name / "seed-0", settings, rights)
     monkeypatch.setattr(sweeps, "_run", lambda *_: {})
@@ -117,11 +117,11 @@ def sweep(tmp_path, monkeypatch):
 
 
 def test_plain_weights_are_for_ensembles_alone():
-    cells = sweeps.Plan(["reweight", "bias_product"], plain_weights=(0, 0.3)).arms(configure)
+    cells = sweeps.Plan(["reweight", "bias_product"], plain_weights=(0, 0.3)).seed_groups(configure)
     weights = {name: found.plain_weight for name, (found,) in cells.items()}
     assert weights == {"reweight": 0, "bias_product": 0, "bias_product-plain-0.3": 0.3}
     with pytest.raises(UserError, match="is for an ensemble"):
-        sweeps.Plan(["none", "reweight"], plain_weights=(0.3,)).arms(configure)
+        sweeps.Plan(["none", "reweight"], plain_weights=(0.3,)).seed_groups(configure)
 
 
 def test_the_price_follows_each_entropy_weight_along_the_plain_weights(sweep, monkeypatch):

@@ -10,7 +10,7 @@ from debias_jax.reports.document import Chart
 from debias_jax.reports.layouts import write_page
 from debias_jax.reports.model_card import model_card
 from debias_jax.reports.run_report import run_report
-from debias_jax.reports.verdict import Outcome, of_run
+from debias_jax.reports.verdict import Conclusion, of_run
 from debias_jax.storage.migrations import write_versioned
 from tests.reports.stored_runs import add_flips, comments, debiased, store
 
@@ -24,23 +24,25 @@ NOISE = np.random.default_rng(1).normal(size=len(FAIR))
 @pytest.mark.parametrize(
     ("before", "after", "outcome"),
     [
-        (BIASED, FAIR, Outcome.HELPED),
-        (BIASED, FAIR + 0.8 * CUE, Outcome.STILL_LEANS),
-        (BIASED, BIASED + 0.02 * NOISE, Outcome.NO_GAIN),
-        (BIASED + 1.5, BIASED, Outcome.THRESHOLD_MOVED),
-        (FAIR + 1.5, FAIR + 0.05 * NOISE, Outcome.THRESHOLD_MOVED),
-        (FAIR, BIASED, Outcome.DID_HARM),
-        (FAIR + 3 * CUE, NOISE, Outcome.DID_HARM),
-        (BIASED, FAIR - 20, Outcome.CONSTANT),
-        (FAIR + NOISE, FAIR, Outcome.NO_GAIN),
+        (BIASED, FAIR, Conclusion.HELPED),
+        (BIASED, FAIR + 0.8 * CUE, Conclusion.STILL_LEANS),
+        (BIASED, BIASED + 0.02 * NOISE, Conclusion.NO_GAIN),
+        (BIASED + 1.5, BIASED, Conclusion.THRESHOLD_MOVED),
+        (FAIR + 1.5, FAIR + 0.05 * NOISE, Conclusion.THRESHOLD_MOVED),
+        (FAIR, BIASED, Conclusion.DID_HARM),
+        (FAIR + 3 * CUE, NOISE, Conclusion.DID_HARM),
+        (BIASED, FAIR - 20, Conclusion.CONSTANT),
+        (FAIR + NOISE, FAIR, Conclusion.NO_GAIN),
     ],
     ids="mended halved same shifted retrained worse guessing constant lucky".split(),
 )
 def test_the_outcome_follows_the_evidence(tmp_path, before, after, outcome):
     verdict = of_run(debiased(tmp_path, DATA, before, after))
     assert verdict.outcome is outcome
-    assert verdict.is_worse == (outcome in (Outcome.DID_HARM, Outcome.CONSTANT))
-    assert ("helped" in verdict.headline) == (outcome in (Outcome.HELPED, Outcome.STILL_LEANS))
+    assert verdict.is_worse == (outcome in (Conclusion.DID_HARM, Conclusion.CONSTANT))
+    assert ("helped" in verdict.headline) == (
+        outcome in (Conclusion.HELPED, Conclusion.STILL_LEANS)
+    )
 
 
 def test_a_random_shortcut_seldom_helps_however_much_two_trainings_differ(tmp_path):
@@ -58,7 +60,7 @@ def test_a_random_shortcut_seldom_helps_however_much_two_trainings_differ(tmp_pa
 def test_groups_of_one_row_are_too_few_to_judge(tmp_path):
     data = comments(rows=200, names=[str(age) for age in range(300)])
     verdict = of_run(debiased(tmp_path, data, data[2], data[2] + 0.01 * NOISE[:200]))
-    assert verdict.outcome is Outcome.TOO_FEW_ROWS
+    assert verdict.outcome is Conclusion.TOO_FEW_ROWS
     assert verdict.headline.startswith("Too few rows to judge")
 
 
@@ -67,7 +69,7 @@ def test_a_price_in_domain_is_no_proof_of_harm(tmp_path):
         of_run(debiased(tmp_path / split, DATA, FAIR, FAIR + NOISE, split=split, grouped=False))
         for split in ("dev", "test")
     ]
-    assert [verdict.outcome for verdict in verdicts] == [Outcome.UNPROVEN, Outcome.DID_HARM]
+    assert [verdict.outcome for verdict in verdicts] == [Conclusion.UNPROVEN, Conclusion.DID_HARM]
 
 
 def test_a_lower_auc_where_the_shortcut_holds_is_a_price_and_no_harm(tmp_path):
@@ -75,12 +77,12 @@ def test_a_lower_auc_where_the_shortcut_holds_is_a_price_and_no_harm(tmp_path):
     has_term = is_attack ^ (np.arange(len(fair)) % 25 == 0)
     data = is_attack, np.where(has_term, "identity_term", "other"), fair
     before, after = (fair + weight * (has_term - 0.5) for weight in (1.0, 0.5))
-    assert of_run(debiased(tmp_path, data, before, after)).outcome is Outcome.UNPROVEN
+    assert of_run(debiased(tmp_path, data, before, after)).outcome is Conclusion.UNPROVEN
 
 
 def test_a_run_without_a_baseline_is_judged_only_for_being_constant(tmp_path):
-    assert of_run(store(tmp_path / "a", DATA, FAIR)).outcome is Outcome.NOT_COMPARED
-    assert of_run(store(tmp_path / "b", DATA, FAIR + 20)).outcome is Outcome.CONSTANT
+    assert of_run(store(tmp_path / "a", DATA, FAIR)).outcome is Conclusion.NOT_COMPARED
+    assert of_run(store(tmp_path / "b", DATA, FAIR + 20)).outcome is Conclusion.CONSTANT
 
 
 def test_a_gain_that_other_seeds_do_not_repeat_is_noise(tmp_path):
@@ -88,7 +90,7 @@ def test_a_gain_that_other_seeds_do_not_repeat_is_noise(tmp_path):
     for seed, after in ((1, FAIR + 2.2 * CUE), (2, FAIR + 1.7 * CUE)):
         debiased(folder.for_seed(seed).path, DATA, BIASED, after, keys={"seed": seed})
     verdict = of_run(folder)
-    assert verdict.outcome is Outcome.NO_GAIN
+    assert verdict.outcome is Conclusion.NO_GAIN
     assert "over 3 seeds" in verdict.points["Judged on"]
 
 
@@ -113,7 +115,7 @@ def run(tmp_path_factory):
 
 def test_the_verdict_gives_the_fault_the_price_and_what_remains_in_the_users_words(run):
     verdict = of_run(run)
-    assert verdict.outcome is Outcome.STILL_LEANS
+    assert verdict.outcome is Conclusion.STILL_LEANS
     expected = {
         "What was wrong": "60% of the 100 “no_attack” rows whose topic is “identity",
         "What changed": "went from 40.0 to 90.0",

@@ -9,7 +9,6 @@ from debias_jax.config import load_settings
 from debias_jax.data.catalogue import CATALOGUE, Download
 from debias_jax.models.pretrained import weight_names
 from debias_jax.models.transformer import EncoderConfig
-from debias_jax.runs.download import needs
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.train import prepare
 
@@ -101,7 +100,7 @@ def test_a_moved_folder_is_all_that_a_run_needs(cli, server, snapshot, write_squ
 def test_a_config_needs_what_its_parts_read(config, keys, beyond_the_data):
     settings = load_settings(config, keys)
     data = {source.partition("[")[0] for source in settings.sources}
-    assert set(needs(settings)) == data | set(beyond_the_data)
+    assert set(required_files(settings)) == data | set(beyond_the_data)
 
 
 def test_a_config_needs_what_its_stages_read(tmp_path):
@@ -111,7 +110,7 @@ def test_a_config_needs_what_its_stages_read(tmp_path):
         "taught = parts.Method.of(lambda z, t: t.cross_entropy(z), stages=(stage,))\n"
     )
     settings = load_settings("hans_bert", {"method": f"{tmp_path}/mine.py:taught"})
-    assert "hub:some/teacher" in needs(settings)
+    assert "hub:some/teacher" in required_files(settings)
 
 
 def test_a_users_own_file_is_named_and_a_misspelt_source_is_refused(cli, write_squad, tmp_path):

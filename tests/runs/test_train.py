@@ -45,9 +45,9 @@ def test_the_report_and_the_metrics_agree_on_an_adversarial_average(cli, tmp_pat
     status, output, error = cli(*flags, f"--workdir={tmp_path}")
     assert status == 0, error
     metrics = load(tmp_path / "metrics.json")
-    arm = SeedGroup.of("run", [RunFolder(tmp_path)])
+    seed_group = SeedGroup.of("run", [RunFolder(tmp_path)])
     for split in ("in_domain", "out_of_domain"):
-        assert arm.scores(split, [0]).mean() == pytest.approx(metrics[split]["f1"])
+        assert seed_group.scores(split, [0]).mean() == pytest.approx(metrics[split]["f1"])
         assert f"{metrics[split]['f1']:.2f}" in output
     assert metrics["add_sent"]["adv_f1"] < metrics["add_sent"]["orig_f1"]
 

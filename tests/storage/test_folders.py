@@ -38,11 +38,11 @@ def test_a_users_files_in_a_workdir_are_kept(cli, tmp_path, command, names):
 
 
 def test_one_commands_folder_is_refused_by_another(classifier):
-    assert folders.RUN.claim(classifier / "run")["labels"]
+    assert folders.RUN.check_workdir(classifier / "run")["labels"]
     with pytest.raises(UserError, match="holds a run"):
-        folders.SWEEP.claim(classifier / "run")
+        folders.SWEEP.check_workdir(classifier / "run")
     with pytest.raises(UserError, match="holds an export"):
-        folders.RUN.claim(classifier / "export")
+        folders.RUN.check_workdir(classifier / "export")
 
 
 def test_a_sweeps_table_is_not_replaced_by_that_of_another_config(cli, classifier, tmp_path):
@@ -56,10 +56,10 @@ def test_a_sweeps_table_is_not_replaced_by_that_of_another_config(cli, classifie
 
 
 def test_a_run_that_died_before_its_record_may_start_again(tmp_path):
-    with pytest.raises(KeyboardInterrupt), folders.starting(tmp_path):  # noqa: PT012
+    with pytest.raises(KeyboardInterrupt), folders.creation_marker(tmp_path):  # noqa: PT012
         (tmp_path / "assets").mkdir()
         raise KeyboardInterrupt
-    assert folders.RUN.claim(tmp_path) is None
+    assert folders.RUN.check_workdir(tmp_path) is None
 
 
 def test_an_export_is_replaced_only_by_the_same_model(classifier):

@@ -41,13 +41,13 @@ def test_a_finished_reader_is_scored_once_and_is_otherwise_left_alone(tmp_path, 
     record = run.record()
     record["config"]["train"]["holdout"] = 20
     (run.path / "run.json").write_text(json.dumps(record))
-    arms = [SeedGroup.of("stored", [run])]
+    seed_groups = [SeedGroup.of("stored", [run])]
     prepared = Preparer().prepare(run.settings(), run)
     before = set(run.path.rglob("*.*"))
 
-    name = held_out_stress.score_under_stress(arms, prepared)
+    name = held_out_stress.score_under_stress(seed_groups, prepared)
     assert set(run.path.rglob("*.*")) - before == {run.path / f"outcomes/{name}.parquet"}
     questions = held_out_stress.stress_questions(prepared)
     assert run.outcomes(name)["text"] == [question.question for question in questions]
     monkeypatch.delattr(held_out_stress, "TrainedModel")
-    assert held_out_stress.score_under_stress(arms, prepared) == name
+    assert held_out_stress.score_under_stress(seed_groups, prepared) == name

@@ -217,13 +217,18 @@ def test_a_vqa_sweep_learns_its_smoothing_and_shows_the_blind_baselines(cli, tmp
     assert figures["dev"]["ensemble_score"] > 80
 
 
-def test_an_arm_is_compared_with_the_one_that_differs_in_one_thing():
-    arms = [
+def test_a_setting_is_compared_with_the_one_that_differs_in_one_thing():
+    seed_groups = [
         SeedGroup(f"{v}/{m}", load_settings("robust_qa", {"variant": v, "method": m}), {})
         for v in ("baseline", "moe_base")
         for m in ("none", "reweight")
     ]
-    assert [arm.reference(arms) for arm in arms] == [None, arms[0], arms[0], arms[2]]
+    assert [seed_group.reference(seed_groups) for seed_group in seed_groups] == [
+        None,
+        seed_groups[0],
+        seed_groups[0],
+        seed_groups[2],
+    ]
 
 
 @pytest.mark.data

@@ -24,7 +24,7 @@ def test_the_choice_is_the_best_at_its_aim_within_the_limit(max_drop, optimize, 
         Candidate(SimpleNamespace(settings=SimpleNamespace(method=m, optimize=optimize)), *found, 9)
         for m, found in scores.items()
     ]
-    assert choose(every, max_drop).arm.settings.method == expected
+    assert choose(every, max_drop).seed_group.settings.method == expected
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,9 @@ def test_a_constant_answer_cannot_win(tmp_path, sizes, rows):
     is_right = np.arange(len(is_attack)) % 5 < 3
     logits = {"constant": -np.ones(len(is_attack)), "fair": np.where(is_attack == is_right, 1, -1)}
     split = store(tmp_path / "any", data, logits["fair"]).settings().holdout_name
-    arms = [SeedGroup.of(k, [store(tmp_path / k, data, v, split=split)]) for k, v in logits.items()]
-    found = candidates(arms)
+    seed_groups = [
+        SeedGroup.of(k, [store(tmp_path / k, data, v, split=split)]) for k, v in logits.items()
+    ]
+    found = candidates(seed_groups)
     assert [(c.worst, c.rows) for c in found] == [(0, rows), (60, rows)]
-    assert choose(found, None).arm.name == "fair"
+    assert choose(found, None).seed_group.name == "fair"

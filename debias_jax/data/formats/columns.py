@@ -36,8 +36,12 @@ class Columns(NamedTuple):
     """Whether even one column of flags or of single names is read as several labels are."""
 
     def keeping(self, labels: Iterable[str]) -> "Columns":
-        """These columns, for a model that has these classes."""
+        """A copy of the columns, for a model with these classes."""
         return self._replace(classes=tuple(filter(_LOOKS_LIKE_NO_CLASS.match, labels)))
+
+    @property
+    def is_nli(self) -> bool:
+        return tuple(map(normalize_name, self.text)) == ("premise", "hypothesis")
 
     @property
     def expected(self) -> list[str]:

@@ -16,8 +16,8 @@ from flax.traverse_util import flatten_dict
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
+from debias_jax.architectures.partly_frozen import PartlyFrozenModel, with_frozen
 from debias_jax.architectures.token_features import TokenFeaturizer
-from debias_jax.architectures.trainable import PartlyFrozenModel, with_frozen
 from debias_jax.architectures.transformer import ClassifierArchitecture
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError

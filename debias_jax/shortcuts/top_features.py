@@ -42,7 +42,7 @@ def g_statistics(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     return 2 * np.sum(terms, axis=(0, 2))
 
 
-def telling_cues(
+def top_features(
     matrix: sparse.csr_matrix, classes: np.ndarray, names: Sequence[tuple[str, str]], most: int
 ) -> list[Cue]:
     """The strongest first, without those that repeat a part of a stronger one.
