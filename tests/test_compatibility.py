@@ -11,7 +11,10 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from flax.traverse_util import flatten_dict
 
+import debias_jax
+from debias_jax import config, losses, parts, presets
 from debias_jax.cli.main import program
 from debias_jax.config import load_settings
 from debias_jax.runs.prepare import Preparer
@@ -43,7 +46,8 @@ def surface():
             default_parameter=program().default_parameter
         )
         flags = (name for argument in arguments if argument.parse for name in argument.names)
-        lines |= {f"{command} {flag}" for flag in flags if flag.startswith("--")}
+        named_flags = (*flags, *program()[command].help_flags)
+        lines |= {f"{command} {flag}" for flag in named_flags if flag.startswith("--")}
     lines |= {f"--config={name}" for name in config._packaged()}
     return lines | {f"--config.{key}" for key in config.schema_keys()}
 

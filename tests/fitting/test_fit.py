@@ -91,6 +91,53 @@ def test_an_export_predicts_as_its_run_does_without_the_shortcuts_column(cli, ru
     assert "holds other files" in cli("export", f"--workdir={run}", f"--output={tmp_path}")[2]
 
 
+def test_an_export_carries_its_verdict_and_a_card_that_names_no_folder(run, tmp_path):
+    debias_jax.load(run).export(tmp_path)
+    verdict = json.loads((tmp_path / "debias_jax.json").read_text())["verdict"]
+    card = (tmp_path / "README.md").read_text()
+    assert verdict["outcome"].startswith("helped")
+    assert verdict["headline"] in card
+    assert "column:shop" in card
+    assert str(run.parent) not in card
+
+
+def test_a_model_that_did_harm_is_exported_only_by_force(cli, run, tmp_path):
+    swapped = shutil.copytree(run / "baseline", tmp_path / "run")
+    shutil.copytree(run, swapped / "baseline", ignore=shutil.ignore_patterns("baseline"))
+    flags = "export", f"--workdir={swapped}", f"--output={tmp_path}/model"
+    status, _, error = cli(*flags)
+    assert status == 2
+    assert f"did harm. Export the plain model, {swapped}/baseline/" in error
+    assert not (tmp_path / "model").exists()
+    assert cli(*flags, "--force")[0] == 0
+    assert json.loads((tmp_path / "model/debias_jax.json").read_text())["verdict"]["is_worse"]
+
+
+def test_compare_takes_two_runs_and_leaves_out_the_rows_that_they_saw(run, tmp_path):
+    rows = [(run.parent / name).read_text().splitlines() for name in ("test.csv", "train.csv")]
+    seen = [
+        ",".join(row[name] for name in rows[0][0].split(",")) for row in csv.DictReader(rows[1])
+    ]
+    (tmp_path / "both.csv").write_text("\n".join([*rows[0], *seen[:50]]))
+    given = {"data": tmp_path / "both.csv", "workdir": tmp_path / "out", **COLUMNS}
+    forth = debias_jax.compare(run / "baseline", run, **given)
+    assert forth["input"]["rows"] == 600
+    assert not forth["verdict"]["is_worse"]
+    assert debias_jax.compare(run, run / "baseline", **given)["verdict"]["is_worse"]
+
+
+@pytest.mark.slow
+def test_more_seeds_are_added_to_a_finished_fit_and_to_its_verdict(cli, run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    flags = [f"--{name}={run.parent}/{name}.csv" for name in ("train", "test")]
+    flags += ["--text=review", "--label=mood", "--shortcut=column:shop", f"--workdir={copy}"]
+    flags += [f"--config.{key}={value}" for key, value in TINY.items()]
+    status, output, error = cli("fit", *flags, "--seeds=2")
+    assert status == 0, error
+    assert error.count("Training for") == 2
+    assert "noise of training, over 2 seeds" in " ".join(output.split())
+
+
 @pytest.mark.torch
 def test_an_export_gives_the_same_probabilities_in_pytorch(run, tmp_path):
     from transformers import AutoModelForSequenceClassification, AutoTokenizer

@@ -9,8 +9,10 @@ from debias_jax.config import load_settings
 from debias_jax.data.catalogue import CATALOGUE, Download
 from debias_jax.models.pretrained import weight_names
 from debias_jax.models.transformer import EncoderConfig
+from debias_jax.runs.download import required_files
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.run_folder import RunFolder
-from debias_jax.runs.train import prepare
+from debias_jax.runs.train import train
 
 MINI_LM = "hub:sentence-transformers/all-MiniLM-L6-v2"
 
@@ -73,9 +75,9 @@ def test_a_moved_folder_is_all_that_a_run_needs(cli, server, snapshot, write_squ
     for folder in (snapshot, tmp_path / "blobs", tmp_path / "mine"):
         shutil.rmtree(folder)
     assert cli(*flags, f"--output={moved}")[0] == 0
-    experiment = prepare(load_settings("squad_adv:small", keys), RunFolder(tmp_path / "run"), moved)
-    assert bool(experiment.trainable.pretrained()) == ("model" in keys)
-    assert len(experiment.corpus.splits) == 4
+    prepared = Preparer(moved).prepare(load_settings("squad_adv:small", keys))
+    assert bool(prepared.model.pretrained()) == ("model" in keys)
+    assert prepared.encoded.keys() == {"train", "dev", "add_sent", "add_one_sent"}
     assert len(server.requests) == 3
 
 
@@ -124,11 +126,14 @@ def test_a_users_own_file_is_named_and_a_misspelt_source_is_refused(cli, write_s
 def test_a_resumed_run_does_not_fetch_the_vectors_that_it_holds(server, tmp_path):
     vectors = tmp_path / "crawl-300d-2M.vec"
     vectors.write_text("2 2\nthe 1 0\na 0 1\n")
-    settings = load_settings("hans_coattention:demo", {"words.vectors": "fasttext:crawl"})
-    first = prepare(settings, RunFolder(tmp_path / "run"), tmp_path)
+    keys = {"words.vectors": "fasttext:crawl", "train.steps": 1, "method": "none"}
+    settings, folder = load_settings("hans_coattention:demo", keys), RunFolder(tmp_path / "run")
+    first = Preparer(tmp_path)
+    train(settings, folder.path, first)
+    before = first.prepare(settings).biases["train"][0].values
     vectors.unlink()
     shutil.rmtree(tmp_path / "cache")
     server.replies = [(404, b"", None)]
-    resumed = prepare(settings, RunFolder(tmp_path / "run"), tmp_path)
-    before, after = (run.biases["train"][0].values for run in (first, resumed))
-    np.testing.assert_array_equal(before, after)
+    resumed = Preparer(tmp_path).prepare(settings, folder)
+    assert "train" in resumed.encoded
+    np.testing.assert_array_equal(before, resumed.biases["train"][0].values)
