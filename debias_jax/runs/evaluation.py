@@ -168,7 +168,7 @@ def read_scored(folder: RunFolder, split: str) -> Scored:
     """How a finished run did on a split, from its stored outcomes."""
     outcomes = folder.outcomes(split)
     figures = folder.diagnostics().get(split, {}) | folder.metrics().get(split, {})
-    if "balanced_accuracy" not in figures:
+    if folder.settings().task != "classification" and "balanced_accuracy" not in figures:
         return Scored(np.array(outcomes["score"]))
     groups = Groups.of(outcomes["groups"]) if "groups" in outcomes else None
     return Scored.of(_stored_problems(outcomes, tuple(folder.record()["labels"])), groups)
