@@ -40,7 +40,7 @@ def test_every_benchmark_still_imports_and_says_what_it_does():
         ("debias_jax/training/inference.py | debias_jax/training/devices.py", "scoring"),
         ("debias_jax/training/loop.py | debias_jax/training/checkpoints.py", "saving"),
         ("debias_jax/auditing/reliance.py | debias_jax/training/inference.py", "report"),
-        ("debias_jax/runs/pool.py | lib/multiprocessing/connection.py", "workers"),
+        ("debias_jax/sweeps/workers.py | lib/multiprocessing/connection.py", "workers"),
         ("", "other"),
     ],
 )
@@ -149,7 +149,7 @@ def test_robustness_scores_ours_beside_the_linear_models_and_resumes(tmp_path, m
         place.parent.mkdir(parents=True, exist_ok=True)
         place.write_bytes(gzip.compress((tmp_path / f"{name}.csv").read_bytes()))
     tiny = {"transformer.encoder": "generated:encoder", "train.steps": 2}
-    monkeypatch.setattr(defaults, "choose", lambda *_: tiny)
+    monkeypatch.setattr(defaults, "_choose", lambda *_: tiny)
     flags = argparse.Namespace(workdir=tmp_path / "runs", data_dir=tmp_path, develop=False)
     flags.methods = ["bias_product"]
     scores = dict(robustness.measure("davidson", 0, flags))

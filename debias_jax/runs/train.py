@@ -27,6 +27,7 @@ _log = logging.getLogger(__name__)
 def train(settings: Settings, workdir: Path, preparer: Preparer) -> RunFolder:
     """One whole run, in a folder that it locks."""
     folder = RunFolder(workdir)
+    folders.RUN.check_workdir(workdir)
     _start_devices(settings, preparer.prepare(settings, folder))
     with as_private_as_data(settings), locked(folder), keeping_warnings(folder):
         train_locked(settings, folder, preparer)

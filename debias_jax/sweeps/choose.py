@@ -8,7 +8,7 @@ import numpy as np
 
 from debias_jax.errors import UserError
 from debias_jax.metrics.comparison import Scored
-from debias_jax.metrics.groups import all_cells, counted_cells
+from debias_jax.metrics.groups import LEAST_ROWS, all_cells, counted_cells
 from debias_jax.runs.evaluation import read_scored
 from debias_jax.sweeps.compare import SeedGroup
 
@@ -81,16 +81,20 @@ def _on_held_out(seed_group: SeedGroup) -> Candidate:
 
 
 def _by_cell(scored: Scored) -> list[float]:
-    """If the cells that count are all of one class, that answer would win, so the classes judge."""
+    """Where the cells that count cannot judge, the classes do, with the small cells as one more."""
     problems = scored.problems
     classes, cells = all_cells(problems), counted_cells(problems, scored.groups)
-    if len({cell.label for cell in cells}) < 2:
-        cells = classes
+    hits = [cell.is_right(problems) for cell in cells]
+    if len({cell.label for cell in cells}) < 2:  # Or else that one answer would win.
+        hits = [cell.is_right(problems) for cell in classes]
+        small = [c.is_right(problems) for c in all_cells(problems, scored.groups) if not c.counts]
+        if sum(map(len, small)) >= LEAST_ROWS:  # A strong shortcut is wrong on these alone.
+            hits.append(np.concatenate(small))
     return [
         100 * scored.scores.mean(),
         fmean(cell.accuracy(problems) for cell in classes),
-        min(cell.accuracy(problems) for cell in cells),
-        min(len(cell.rows) for cell in cells),
+        100 * min(map(np.mean, hits)),
+        min(map(len, hits)),
     ]
 
 

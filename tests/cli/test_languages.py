@@ -37,7 +37,8 @@ def test_the_sentence_that_resembles_a_chinese_question_is_found(tmp_path):
 
 @pytest.mark.slow
 def test_a_reader_learns_chinese_from_frames_and_is_scored_by_characters(tmp_path):
-    train, dev = pd.DataFrame(ROWS), datasets.Dataset.from_list(ROWS)
+    others = [question(100 + n, *pair) for n, pair in enumerate(itertools.product(TOWNS, GOODS))]
+    train, dev = pd.DataFrame(ROWS), datasets.Dataset.from_list(others)
     config = presets.TINY_READER | {"train.epochs": 40, "runtime.max_shapes": 1}
     scores = debias_jax.fit(train, dev=dev, workdir=tmp_path, config=config)
     assert scores["dev"]["exact_match"] == 100

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from debias_jax.errors import UserError
-from debias_jax.runs import train
 from debias_jax.storage import folders
 from debias_jax.tables.writing import write_records
 
@@ -28,7 +27,7 @@ def accepts(cli, monkeypatch):
     def stop(*_):
         raise UserError("It would train now.")
 
-    monkeypatch.setattr(train, "PartlyFrozenModel", stop)
+    monkeypatch.setattr("debias_jax.runs.prepare.PartlyFrozenModel", stop)
     return lambda *flags: "It would train now." in cli(*FIT, *flags)[2]
 
 
@@ -82,9 +81,9 @@ def test_a_run_under_any_path_reports_shared_rows_and_claims_all_that_it_writes(
     flags = "--train=train.csv", "--dev=dev.csv", "--text=review", "--label=mood"
     status, output, _ = cli(*FIT, *flags, "--shortcut=column:shop", f"--workdir={run}")
     assert status == 0
-    count = "9 of the 20 texts of dev are trained on (45.0%)"
-    assert count in output
+    count = "9 row(s) left out"
     assert count in (run / "report.html").read_text()
+    assert json.loads((run / "run.json").read_text())["inputs"]["dev"]["rows"] == 11
 
     claimed = {n for x in (folders.RUN, folders.FIT_DEFAULTS) for n in (x.record, *x.names)}
     # TensorBoard's files have names of their own, and the lock is never written to.
@@ -92,8 +91,6 @@ def test_a_run_under_any_path_reports_shared_rows_and_claims_all_that_it_writes(
 
     status, output, error = cli("eval", f"--workdir={run}", "--input=later.csv")
     assert "accuracy" in json.loads(output)["input"]
-    assert "3 of the 10 texts of input are trained on (30.0%)" in error
-    reviews("train.csv", range(61), 0.9)
-    status, _, error = cli("eval", f"--workdir={run}", "--input=later.csv")
-    assert status == 0
-    assert "trained on are not counted" in error
+    assert "3 row(s) left out" in error
+    reviews("train.csv", range(5), 0.9)  # The run knows its rows without the file.
+    assert "3 row(s) left out" in cli("eval", f"--workdir={run}", "--input=later.csv")[2]

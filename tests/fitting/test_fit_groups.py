@@ -27,7 +27,7 @@ def posts(seed, count):
         topic = draw.choice(["sport", "sport", "sport", "faith"])
         abusive = draw.random() < {"sport": 0.03, "faith": 0.35}[topic]
         tone = ["rude" if draw.random() < (0.75 if abusive else 0.25) else "kind" for _ in range(5)]
-        text = " ".join([topic, *tone, *(f"w{draw.randrange(60)}" for _ in range(3))])
+        text = " ".join([topic, *tone, *(f"w{draw.randrange(60)}" for _ in range(4))])
         rows.append({"text": text, "topic": topic, "label": "abusive" if abusive else "fine"})
     return rows
 
@@ -67,7 +67,7 @@ def test_eval_and_an_export_have_the_frozen_layers_and_the_rule(cli, run, tmp_pa
     again = json.loads(
         cli("eval", f"--workdir={run.path}", f"--input={run.path.parent}/test.csv")[1]
     )
-    assert again["input"] == pytest.approx(scores, abs=0.01)
+    assert {key: again["input"][key] for key in scores} == pytest.approx(scores, abs=0.01)
     debias_jax.load(run.path).export(tmp_path)
     answers = debias_jax.load(tmp_path).predict([row["text"] for row in rows])
     assert answers == run.outcomes("test")["answer"]
@@ -90,7 +90,7 @@ def test_a_run_with_frozen_layers_resumes_to_the_same_scores(run, tmp_path, capl
     (copy / "metrics.json").unlink()
     shutil.rmtree(max((copy / "checkpoints").iterdir(), key=lambda path: int(path.name)))
     assert train(run.settings(), copy).metrics() == run.metrics()
-    assert "Resuming after step 200" in caplog.text
+    assert "Resuming after step 100" in caplog.text
 
 
 def other(run, folder, method):

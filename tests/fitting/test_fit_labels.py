@@ -11,6 +11,7 @@ from debias_jax.runs.run_folder import RunFolder
 KEYS = {"transformer.encoder": "generated:encoder", "train.learning_rate": 1e-3}
 KEYS |= {"train.epochs": 4, "runtime.max_shapes": 1}
 LABELS = ["rude", "spam"]
+WORDS = {"rude": ("thanks", "fool"), "spam": ("hello", "offer")}
 
 
 def posts(seed, count, agreement):
@@ -19,7 +20,7 @@ def posts(seed, count, agreement):
     for _ in range(count):
         flags = {"rude": draw.random() < 0.4, "spam": draw.random() < 0.2}
         forum = ("calm", "wild")[flags["rude"] == (draw.random() < agreement)]
-        words = [f"{label}{flags[label] == (draw.random() < 0.85):d}" for label in LABELS * 3]
+        words = [WORDS[label][flags[label] == (draw.random() < 0.85)] for label in LABELS * 3]
         text = " ".join([forum, *words, *(f"w{draw.randrange(50)}" for _ in range(3))])
         rows.append({"text": text, "forum": forum} | {k: int(v) for k, v in flags.items()})
     return rows

@@ -103,7 +103,7 @@ def test_each_variant_has_the_reports_losses(variant, weights):
 def test_the_importance_loss_evens_out_the_experts(cli, tmp_path):
     def imbalance(weight):
         flags = "--config.variant=moe_base", f"--config.domains.importance_weight={weight}"
-        assert cli(*ROBUST, *flags, f"--workdir={tmp_path}/{weight}")[0] == 0
+        assert cli(*ROBUST[::2], *flags, f"--workdir={tmp_path}/{weight}")[0] == 0
         return np.mean(load(tmp_path / f"{weight}/curves.json")["train/importance_loss"], axis=0)[1]
 
     assert imbalance(1) < 0.1

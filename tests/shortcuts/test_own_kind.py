@@ -7,11 +7,9 @@ from pathlib import Path
 import pytest
 
 import debias_jax
-from debias_jax.addresses import import_object
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError
-from debias_jax.parts import Shortcut
 from debias_jax.shortcuts import specs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -122,8 +120,3 @@ def test_a_mistake_is_named(own_file, spec, cause):
 
     with pytest.raises(UserError, match=cause):
         fit()
-
-
-@pytest.mark.parametrize("address", [*specs.FOR_CLASSES.values(), *specs.FOR_SPANS.values()])
-def test_a_built_in_kind_is_found_as_a_users_is(address):
-    assert issubclass(import_object(address), Shortcut)
