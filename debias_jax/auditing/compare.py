@@ -1,5 +1,6 @@
 """`compare`: an old and a new model on the same rows, none of which either has seen."""
 
+import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -90,7 +91,7 @@ def compare(
         pair = _score_both(
             list(models.values()), split, columns, label_map, groups_in(split, group)
         )
-        reliance = _stress(parsed, split, models, columns, workdir, max_examples)
+        reliance = _stress(parsed, split, models, columns, label_map, workdir, max_examples)
         comparison = Comparison.of([pair], reliance["stress_sets"])
         texts = [example.texts for example in split.examples]
         described = split.describe() | {"truncated": models["after"].truncated(texts)}
@@ -200,6 +201,7 @@ def _stress(
     split: Split,
     models: dict[str, OpenedModel],
     columns: Columns,
+    label_map: LabelMap,
     workdir: Path,
     max_examples: int,
 ) -> Record:
@@ -213,8 +215,11 @@ def _stress(
             record["not_editable"].append(shortcut.spec)
             continue
         entry = edited.describe() | {"file": edited.write(workdir, columns.text, columns.label)}
-        for side, model in models.items():
-            (entry[side],) = stress.measure([edited], model.answers, None)
+        for (side, model), other in zip(models.items(), reversed(models.values()), strict=True):
+            meant = _meant_for(model, other, label_map)
+            asked = model.label_mapping(split, columns, meant) if model.is_multi_label else {}
+            answers = functools.partial(model.answers, among=asked)
+            (entry[side],) = stress.measure([edited], answers, None)
         record["stress_sets"].append(entry)
     return record
 

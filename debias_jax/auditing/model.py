@@ -1,6 +1,7 @@
 """The model that is audited: which rows it is scored on, how well it does, and when it flips."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -117,7 +118,7 @@ class AuditedModel:
         try:
             scores, mapping = self._score(asked, columns, label_map)
         except AmbiguousLabels as error:
-            scores, scorer = {}, None
+            scores, mapping, scorer = {}, {}, None
             facts["model_labels_problem"] = str(error)
         else:
             by_identity = dict(zip(map(id, asked), scores[None], strict=True))
@@ -125,7 +126,9 @@ class AuditedModel:
         by_row = {label: dict(zip(self.rows, s, strict=False)) for label, s in scores.items()}
         if scores:
             facts |= _score_facts(by_row, mapping, self.split)
-        measured = stress.measure(stress_sets, opened.answers, scorer)
+        measured = stress.measure(
+            stress_sets, functools.partial(opened.answers, among=mapping), scorer
+        )
         for figures in measured:
             del figures["row_flips"]  # They only serve to pair two models.
         flips = {edited.spec: flips for edited, flips in zip(stress_sets, measured, strict=True)}

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import logging
 import re
 from collections.abc import Iterable, Sequence
 
@@ -14,6 +15,8 @@ from debias_jax.tables.numbers import to_numbers
 from debias_jax.text import normalize_name, normalize_value, valid_unicode
 
 BLANK = "(blank)"
+
+_log = logging.getLogger(__name__)
 
 _MOST_GROUPS = 1_000
 _FLAGS = dict.fromkeys(["true", "yes", "t", "y"], "1") | dict.fromkeys(
@@ -62,6 +65,8 @@ def _names(column: str, cells: list[str], *, is_alone: bool) -> Names:
     shares = _shares(cells)
     # Alone, a column of flags is a column of two values.
     if shares is not None and (not is_alone or ((shares > 0) & (shares < 1)).any()):
+        if not (shares >= 0.5).any():
+            _log.warning("The group %s is empty, since no row has 0.5 or more there.", column)
         outside = [f"not {column}"] if is_alone else []
         return [[column] if share >= 0.5 else outside if share < 0.5 else [] for share in shares]
     lists = {cell: _items(cell) for cell in set(cells)}

@@ -291,3 +291,11 @@ def checked_activation(
     if known and given and known != given:
         raise UserError(f"{name} was trained with a {known}. Leave out --activation={given}.")
     return known or given
+
+
+def label_among_classes(model: Sequence[str], classes: Sequence[str]) -> str | None:
+    """Of a model's several labels, the one that two classes affirm and deny, as `toxic`, `fine`."""
+    named = by_name(model, classes)
+    if len(classes) != 2 or len(named) != 1 or (positive := named_positive(classes)) is None:
+        return None
+    return next((name for name, label in named.items() if label == classes[positive]), None)

@@ -28,6 +28,8 @@ class Edit(NamedTuple):
     neutral_description: str
     apply: Callable[[Any, random.Random], tuple[Any, Any] | None]
     """From an example to its edited and its neutral version, or None if it cannot be edited."""
+    cues: int = 0
+    """How many different words or phrases it tries, if it swaps any."""
 
 
 class Shortcut:

@@ -10,7 +10,7 @@ import numpy as np
 from debias_jax.metrics import intervals
 from debias_jax.metrics.classes import auc_rows, error_rows, rated_groups
 from debias_jax.metrics.decision import at_rates_of
-from debias_jax.metrics.groups import Cell, Groups, all_cells, counted_cells
+from debias_jax.metrics.groups import LEAST_ROWS, Cell, Groups, all_cells, counted_cells
 from debias_jax.metrics.intervals import Change, Paired, auc_change, mean_change
 from debias_jax.metrics.problems import Problem
 
@@ -127,10 +127,28 @@ class Comparison:
         if not gain and not self.is_threshold_move:
             names.append("auc")
         lost = [n for n in dict.fromkeys(names) if n in self.changes and self.changes[n].fell]
+        lost += [cell.key for cell in self.dropped_classes]
         return lost + [
             name
             for entry in self.stress_sets
             if leans(entry["after"]) and self.changes[name := f"flips/{entry['spec']}"].rose
+        ]
+
+    @functools.cached_property
+    def dropped_classes(self) -> list[Cell]:
+        """The classes that the old model answered often, at times rightly, and the new never."""
+        old, new = self.before.problems, self.after.problems
+
+        def times_answered(cell: Cell, problems: Problems) -> int:
+            problem = problems[cell.problem]
+            return int(np.sum(problem.answers == problem.gold[cell.rows[0]]))
+
+        return [
+            cell
+            for cell in (all_cells(new) if new else ())
+            if cell.is_right(old).any()
+            and times_answered(cell, old) >= LEAST_ROWS
+            and not times_answered(cell, new)
         ]
 
     @functools.cached_property

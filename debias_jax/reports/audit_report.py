@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from debias_jax.metrics.comparison import leans
 from debias_jax.reports import charts
-from debias_jax.reports.document import Part, Report, Section, Table, grouped
+from debias_jax.reports.document import Folded, Part, Report, Section, Table, grouped
 from debias_jax.reports.reliance import reliance_sections, stress_set_table
 
 Record = dict[str, Any]
@@ -48,6 +49,21 @@ def audit_report(audit: Record) -> Report:
     return Report(f"Audit of {audit['source']}", sections)
 
 
+def _headline(audit: Record) -> list[Part]:
+    """What the model leans on, if one was given edited rows."""
+    measured = {e["spec"]: e["model"] for e in audit["stress_sets"] if "model" in e}
+    if not measured or "model_constant" in audit:
+        return []
+    faults = [
+        f"{spec} ({found['flips']['edited']:.0f}% of its answers flip)"
+        for spec, found in measured.items()
+        if leans(found)
+    ]
+    if not faults:
+        return ["No edit that was tried flips the model more than a neutral edit does."]
+    return [f"The model leans on {'; '.join(faults)}."]
+
+
 def _summary(audit: Record, found: list[Record]) -> list[Part]:
     facts = f"{audit['rows']:,} rows. Every figure is cross-validated, and in percent."
     if "majority_rate" in audit:
@@ -57,7 +73,7 @@ def _summary(audit: Record, found: list[Record]) -> list[Part]:
         facts += f", and a balanced accuracy of {audit['whole_text_balanced_accuracy']:.1f}."
     if shared := audit.get("test_rows_in_train"):
         facts += f" {shared:,} row(s) of {audit['test']} are in this file too, and are left out."
-    parts: list[Part] = [facts, *_labels(audit.get("labels", {}))]
+    parts: list[Part] = [*_headline(audit), facts, *_labels(audit.get("labels", {}))]
     if found:
         gains = {"gain": [shortcut["qualified_by"]["gain"] for shortcut in found]}
         chart = charts.bars("Each shortcut alone", list(map(_name, found)), gains, "points gained")
@@ -71,7 +87,7 @@ def _summary(audit: Record, found: list[Record]) -> list[Part]:
         if shortcut["copies_label"]
     ]
     return parts + [
-        f"{_name(trial)} gets {trial['accuracy']:.1f}, which does not beat its baseline."
+        f"{_name(trial)} gets {trial['accuracy']:.1f}, and does not beat its baseline beyond noise."
         for trial in audit["not_found"]
         if trial["given_by_user"]
     ]
@@ -208,9 +224,9 @@ def _details(shortcut: Record) -> Section:
         header = ["cue", "in", "points to", "rows", "% with that label"]
         header += ["rows in test", "% there", "verdict"] if "test" in cues[0] else []
         parts.append(Table(header, list(map(_cue_row, cues)), 3))
-    parts.append("The rows that it is surest of, where it is right and where it is wrong:")
     header = ["id", "text", "gold", "shortcut"]
-    parts.append(Table(header, [[row[key] for key in header] for row in shortcut["examples"]], 4))
+    table = Table(header, [[row[key] for key in header] for row in shortcut["examples"]], 4)
+    parts.append(Folded("The rows that it is surest of, where it is right and wrong", table))
     return Section(_name(shortcut), parts)
 
 

@@ -14,6 +14,7 @@ from debias_jax.reports.layouts import as_markdown, markdown
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.storage.migrations import read_versioned
 
+_MOST_LABELS = 100
 _FOLDERS = re.compile(r"(?<![^\s:=,“(])(?:\w+://|~?/|[A-Za-z]:\\)(?:[^/\\\n,]*[/\\])*")
 """What stands before a file's name in an absolute path or an address."""
 
@@ -25,6 +26,7 @@ def model_card(folder: RunFolder) -> str:
     biases = [name for name in (*settings.shortcuts, settings.bias) if name]
     parts = {
         "Verdict": _items(found.sentences if found else ["The run has no scores to judge it by."]),
+        "Scores": _scores(folder),
         "Origin": _items(_origin(folder)),
         "Data": markdown(_data(record["inputs"])),
         "Shortcut": _items([f"It was trained against {name}." for name in biases] or ["None."]),
@@ -33,6 +35,23 @@ def model_card(folder: RunFolder) -> str:
     }
     body = "".join(f"\n## {title}\n\n{text}" for title, text in parts.items() if text)
     return f"# Model card\n{body}"
+
+
+def _scores(folder: RunFolder) -> str:
+    """Each label's precision and recall on the set that the verdict judges."""
+    labels = folder.record()["labels"]
+    if not (folder.is_finished and (sets := verdict.sets_by_rank(folder))):
+        return ""
+    figures, names = folder.metrics()[sets[0]], ("precision", "recall")
+    rows = [
+        [
+            label,
+            *(f"{figures[k]:.1f}" if k in figures else "" for k in (f"{n}/{label}" for n in names)),
+        ]
+        for label in labels[:_MOST_LABELS]
+        if f"recall/{label}" in figures
+    ]
+    return markdown(Table([f"label, on {sets[0]}", *names], rows)) if rows else ""
 
 
 def _origin(folder: RunFolder) -> list[str]:
@@ -44,7 +63,7 @@ def _origin(folder: RunFolder) -> list[str]:
     ]
     commits = (described.get("commit") for described in record["inputs"].values())
     lines += [f"The hub's commit: {commit}." for commit in commits if commit]
-    if 0 < len(record["labels"]) <= 100:
+    if 0 < len(record["labels"]) <= _MOST_LABELS:
         lines.append(f"Labels: {', '.join(record['labels'])}.")
     return lines
 

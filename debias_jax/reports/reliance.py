@@ -59,6 +59,8 @@ def _details(entry: Record, models: Mapping[str, str]) -> Section:
         f"The edit: {entry['edit']}. The neutral edit: {entry['neutral_edit']}. The rows are in "
         f"{entry['file']}."
     ]
+    if cues := entry.get("cues"):
+        parts.append(f"It tries {cues} cue(s): those that predict a label, or if none does, all.")
     scores = [
         [name, *(f"{score:.1f}" for score in entry[key]["scores"].values())]
         for key, name in models.items()

@@ -15,12 +15,13 @@ from debias_jax.metrics.comparison import (
     Scored,
     leans,
 )
-from debias_jax.metrics.groups import Cell, lagging_cells, worst_cell
+from debias_jax.metrics.groups import LEAST_ROWS, Cell, all_cells, lagging_cells, worst_cell
 from debias_jax.metrics.intervals import Change
 from debias_jax.reports.document import shortened
 from debias_jax.reports.panel import rows_of
 from debias_jax.reports.sections import notes_on_input
 from debias_jax.settings import without_folder
+from debias_jax.text import list_some
 
 FIGURE_NAMES = {
     WORST: "accuracy in the worst group",
@@ -29,6 +30,7 @@ FIGURE_NAMES = {
     "accuracy": "accuracy",
     "auc": "AUC",
 }
+_FEW_CUES = 5
 _WIDE_GAP = 10
 """In points. A group that lags by less may only be harder than the others."""
 
@@ -53,7 +55,7 @@ class Story:
             "What changed": self._changed(),
             "What it cost": self._cost(),
             "What remains": self._remaining(),
-            "Judged on": [judged_on(self.comparison.after, described)],
+            "Judged on": [judged_on(self.comparison.after, described), *self._few_cues()],
         }
         return {title: " ".join(sentences) for title, sentences in points.items() if sentences}
 
@@ -88,11 +90,13 @@ class Story:
         elif AT_OLD_RATE + main in changes and changes[main].fell:
             reached = changes[AT_OLD_RATE + main].after
             sentences.append(f"Moving the new threshold back would give {reached:.1f}.")
+        dropped = {cell.key: cell.label for cell in comparison.dropped_classes}
+        sentences += [f"The model never answers “{shortened(k)}”." for k in dropped.values()]
         others = dict.fromkeys(["auc", *comparison.losses, *comparison.gains])
         return sentences + [
             _went(self._name(name), changes[name])
             for name in others
-            if name != main and name in changes
+            if name not in (main, *dropped) and name in changes
         ]
 
     def _cost(self) -> list[str]:
@@ -102,9 +106,12 @@ class Story:
             for rows in (comparison.fixed, comparison.broken)
         )
         overall = "accuracy" if "accuracy" in changes else "score"
+        counts, name = f"{fixed:.0f} were fixed and {broken:.0f} were broken", self._name(overall)
+        if len(comparison.after.problems) > 1:
+            counts = f"{fixed:.0f} have more of their labels right and {broken:.0f} have fewer"
+            name = "the mean accuracy over the labels"
         sentences = [
-            f"Of every 1,000 rows, {fixed:.0f} were fixed and {broken:.0f} were broken, and "
-            f"{self._name(overall)} went {_from_to(changes[overall])}."
+            f"Of every 1,000 rows, {counts}, and {name} went {_from_to(changes[overall])}."
         ]
         if losers := [cell for cell in comparison.cells if changes[cell.key].fell]:
             cell = min(losers, key=lambda cell: changes[cell.key].difference)
@@ -126,7 +133,16 @@ class Story:
             sentences.append(
                 "Editing the shortcut flips no more than a neutral edit, beyond noise."
             )
-        return sentences + _weak_spot(self.comparison.after, self.columns)
+        after = self.comparison.after
+        return sentences + _weak_spot(after, self.columns) + _false_alarms(after)
+
+    def _few_cues(self) -> list[str]:
+        return [
+            f"The edit of {_cue(entry['spec'])} tries only {entry['cues']} word(s), and says "
+            "nothing of others."
+            for entry in self.comparison.stress_sets
+            if 0 < entry.get("cues", 0) <= _FEW_CUES
+        ]
 
     def _name(self, figure: str) -> str:
         if figure.startswith("flips/"):
@@ -136,7 +152,7 @@ class Story:
 
 def points_of_one_model(scored: Scored, columns: Sequence[str], score: str) -> dict[str, str]:
     points = {"How it does": f"Its {score}."}
-    if weak_spot := _weak_spot(scored, columns):
+    if weak_spot := _weak_spot(scored, columns) + _false_alarms(scored):
         points["What remains"] = " ".join(weak_spot)
     return points
 
@@ -149,6 +165,23 @@ def _weak_spot(scored: Scored, columns: Sequence[str]) -> list[str]:
     if not scored.problems or not (worst := worst_cell(scored.problems, scored.groups)):
         return []
     return [f"At its worst, the model {_errors(scored, worst, columns, verb='gets')}."]
+
+
+def _false_alarms(scored: Scored) -> list[str]:
+    """The least precise answer of a two-class problem, if it is wrong more often than right."""
+    given = {
+        problem.positive_name: problem.is_right[problem.answers == problem.positive]
+        for problem in scored.problems
+        if problem.positive is not None
+    }
+    given = {name: hits for name, hits in given.items() if len(hits) >= LEAST_ROWS}
+    name = min(given, key=lambda name: given[name].mean(), default=None)
+    if name is None or given[name].mean() >= 0.5:
+        return []
+    return [
+        f"It answers “{shortened(name)}” for {len(given[name]):,} rows, and is right about only "
+        f"{given[name].sum():,} of them."
+    ]
 
 
 def _errors(
@@ -185,4 +218,7 @@ def _from_to(change: Change) -> str:
 
 def judged_on(scored: Scored, described: Mapping[str, Any]) -> str:
     sentences = [f"{len(scored.scores):,} rows of {shortened(Path(described['source']).name, 60)}."]
+    classes = all_cells(scored.problems) if scored.problems else []
+    if rare := [f"“{shortened(cell.label)}”" for cell in classes if not cell.counts]:
+        sentences.append(f"Too few of them are {list_some(rare)} to judge that.")
     return " ".join([*sentences, *notes_on_input(described)])

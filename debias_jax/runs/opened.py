@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -112,9 +112,20 @@ class OpenedModel(abc.ABC):
             self._known.update(zip(new, self._ask(new), strict=True))
         return [self._known[texts] for texts in rows]
 
-    def answers(self, rows: Sequence[Texts]) -> list[str]:
-        """The raw answers, in the model's own words. Several labels are joined by commas."""
-        return [reply.answer for reply in self.replies(rows)]
+    def answers(self, rows: Sequence[Texts], among: Collection[str] = ()) -> list[str]:
+        """The raw answers, in the model's own words. Several labels are joined by commas.
+
+        Args:
+            among: Of several labels, those that count. If it names none of them, all do.
+        """
+        replies = self.replies(rows)
+        labels = reading.labels_in(replies) if self.is_multi_label else []
+        if kept := [label for label in labels if label in among]:
+            scores = ([(reply.scores or {})[label] for label in kept] for reply in replies)
+            replies = [
+                reading.of_probabilities(kept, np.array(row), is_multi_label=True) for row in scores
+            ]
+        return [reply.answer for reply in replies]
 
     def problems(
         self, split: Split, columns: Columns, label_map: LabelMap = None
@@ -142,7 +153,7 @@ class OpenedModel(abc.ABC):
             (problem,) = self.problems(flags, columns._replace(label=label), label_map)
             return (label_problem(label, *_as_flags(problem)),)
         if self.is_multi_label:
-            replies = self._as_two_classes(replies, columns)
+            replies = self._as_two_classes(replies, split, columns)
         mapping = self._match(reading.labels_in(replies), split, columns, label_map)
         self.log_renamed(mapping)
         return (_problem(split, replies, mapping),)
@@ -159,7 +170,8 @@ class OpenedModel(abc.ABC):
         if self.labels and not self.is_multi_label:
             return self._match(self.labels, split, columns, label_map)
         replies = self.replies([example.texts for example in split.examples])
-        replies = self._as_two_classes(replies, columns) if self.is_multi_label else replies
+        if self.is_multi_label:
+            replies = self._as_two_classes(replies, split, columns)
         return self._match(reading.labels_in(replies), split, columns, label_map)
 
     def log_renamed(self, mapping: Mapping[str, str]) -> None:
@@ -215,12 +227,16 @@ class OpenedModel(abc.ABC):
             named, flags.get("1", "1")
         )
 
-    def _as_two_classes(self, replies: Sequence[Reply], columns: Columns) -> list[Reply]:
-        """The replies about the model's only label, or about the one that the column names."""
+    def _as_two_classes(
+        self, replies: Sequence[Reply], split: Split, columns: Columns
+    ) -> list[Reply]:
+        """The replies about the model's only label, or the one that the column or a class names."""
         labels = reading.labels_in(replies)
-        named = (
-            labels if len(labels) == 1 else list(label_rule.by_name(labels, [columns.label or ""]))
-        )
+        named = labels if len(labels) == 1 else [*label_rule.by_name(labels, [columns.label or ""])]
+        if label := not named and label_rule.label_among_classes(
+            labels, label_rule.in_order(split)
+        ):
+            named = [label]
         if not named:
             raise AmbiguousLabels(
                 f"{self.name} scores each of {', '.join(labels[:12])} on its own. Give --label the "
@@ -285,18 +301,16 @@ class StoredModel(OpenedModel):
         )
 
     def read(self, source: str, columns: Columns, *, labelled: bool) -> Split:
+        read = functools.partial(read_split, read_labelled_text, source, self.data_dir, name="dev")
+        has_one_logit = self.trained.record is None and len(self.labels) == 1
+        if labelled and self.is_multi_label and has_one_logit:
+            return read(columns=columns)  # It may meet two classes as well as a column of flags.
         task = self.trained.task
-        if (
-            labelled
-            and self.is_multi_label
-            and self.trained.record is None
-            and len(self.labels) == 1
-        ):
-            # One logit may meet a column of two classes as well as one of flags.
-            return read_split(
-                read_labelled_text, source, self.data_dir, name="dev", columns=columns
-            )
-        return task.read(source, self.data_dir, name="dev", labelled=labelled, columns=columns)
+        split = task.read(source, self.data_dir, name="dev", labelled=labelled, columns=columns)
+        has_classes = split.label_names and all(len(e.labels) == 1 for e in split.examples)
+        if has_classes and label_rule.label_among_classes(self.labels, split.label_names):
+            return read(columns=columns)
+        return split
 
     def check_suits(self, split: Split) -> None:
         task = self.trained.task

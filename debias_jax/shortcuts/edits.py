@@ -44,6 +44,7 @@ def swap_cues(shortcut: Shortcut, corpus: Corpus) -> Edit | None:
         "a cue is swapped for one that points elsewhere, or else removed or inserted",
         "as many neutral words are swapped, removed or inserted",
         _CueSwap(shortcut, pool, neutral_words(train)),
+        len(pool),
     )
 
 

@@ -44,13 +44,15 @@ class StressSet(NamedTuple):
     edit: str
     neutral_edit: str
     rows: Sequence[Versions]
+    cues: int = 0
 
     @classmethod
     def of(cls, spec: str, edit: Edit, rows: Sequence[Row]) -> "StressSet | None":
         """The set of those rows that can be edited, if any can. A row's texts seed its edit."""
         pairs = ((row, edit.apply(row, random.Random(repr(row.texts)))) for row in rows)
         versions = [Versions(row, *pair) for row, pair in pairs if pair]
-        return cls(spec, edit.description, edit.neutral_description, versions) if versions else None
+        made = cls(spec, edit.description, edit.neutral_description, versions, edit.cues)
+        return made if versions else None
 
     def describe(self) -> dict[str, Any]:
         return self._asdict() | {"rows": len(self.rows)}

@@ -102,6 +102,37 @@ def test_several_labels_are_compared_one_by_one(run):
     assert record["verdict"]["is_worse"]
 
 
+def test_flips_of_a_label_that_the_file_lacks_do_not_count(run):
+    def fearful(texts):
+        scores = model(labels=("calm", "toxic"))(texts)
+        return [s | {"hate": float("muslim" in t)} for s, t in zip(scores, texts, strict=True)]
+
+    options = {"columns": Columns(("text",), "toxic,calm"), "activation": "sigmoid"}
+    record = run(fearful, fearful, shortcuts=["tokens:muslim"], **options)
+    assert record["changes"]["flips/tokens:muslim"]["after"] < 20
+    assert "tries only 1 word(s)" in record["verdict"]["points"]["Judged on"]
+
+
+def test_a_rare_label_that_is_no_longer_answered_fails_the_gate(run, rows, tmp_path):
+    threats = {row["text"] for row in rows[:7]}
+    alarms = {row["text"] for row in rows[2:100]}
+    write_records(tmp_path / "rows.csv", [r | {"threat": int(r["text"] in threats)} for r in rows])
+
+    def answering(flagged):
+        return lambda texts: [
+            {"toxic": scores["toxic"], "threat": 0.9 if text in flagged else 0.1}
+            for text, scores in zip(texts, model()(texts), strict=True)
+        ]
+
+    options = {"columns": Columns(("text",), "toxic,threat"), "activation": "sigmoid"}
+    verdict = run(answering(alarms), answering(()), group=["muslim"], **options)["verdict"]
+    assert verdict["is_worse"]
+    assert "never answers “threat”" in verdict["points"]["What changed"]
+    assert "Too few of them are “threat”" in verdict["points"]["Judged on"]
+    same = run(answering(alarms), answering(alarms), **options)["verdict"]
+    assert "“threat” for 98 rows, and is right about only 5" in same["points"]["What remains"]
+
+
 def test_a_label_map_may_name_the_labels_of_one_model_alone(run):
     old, new = (
         FunctionModel("m", {}, labels, None, model(labels=labels))

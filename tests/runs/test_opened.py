@@ -164,6 +164,13 @@ def test_several_labels_that_the_config_does_not_mark_need_the_activation(
     assert evaluate(model, FLAGS, *label, "--activation=sigmoid")["accuracy"] == 100
 
 
+@pytest.mark.parametrize("other", ["non-toxic", "normal"])
+def test_two_classes_meet_the_one_of_several_labels_that_they_name(evaluate, tmp_path, other):
+    model = save(tmp_path, ["toxic", "insult"], problem_type="multi_label_classification")
+    records = [{"text": row["text"], "label": [other, "Toxic"][row["toxic"]]} for row in FLAGS]
+    assert evaluate(model, records)["accuracy"] == 100
+
+
 def test_a_model_of_several_labels_predicts_each_probability(cli, tmp_path):
     model = save(tmp_path, ["toxic", "insult"], problem_type="multi_label_classification")
     texts = [row["text"] for row in FLAGS]
