@@ -85,7 +85,7 @@ def test_a_run_under_any_path_reports_shared_rows_and_claims_all_that_it_writes(
     assert count in (run / "report.html").read_text()
     assert json.loads((run / "run.json").read_text())["inputs"]["dev"]["rows"] == 11
 
-    claimed = {n for x in (folders.RUN, folders.FIT_DEFAULTS) for n in (x.record, *x.names)}
+    claimed = {folders.RUN.record, *folders.RUN.names}
     # TensorBoard's files have names of their own, and the lock is never written to.
     assert {path.name for path in run.iterdir()} - claimed == {"tensorboard", ".lock"}
 

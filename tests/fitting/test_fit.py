@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import debias_jax
+from debias_jax.tables.writing import write_records
 from tests.shop_reviews import reviews
 
 COLUMNS = {"text": "review", "label": "mood"}
@@ -114,14 +115,15 @@ def test_a_model_that_did_harm_is_exported_only_by_force(cli, run, tmp_path):
 
 
 def test_compare_takes_two_runs_and_leaves_out_the_rows_that_they_saw(run, tmp_path):
-    rows = [(run.parent / name).read_text().splitlines() for name in ("test.csv", "train.csv")]
-    seen = [
-        ",".join(row[name] for name in rows[0][0].split(",")) for row in csv.DictReader(rows[1])
-    ]
-    (tmp_path / "both.csv").write_text("\n".join([*rows[0], *seen[:50]]))
+    test, train = (
+        list(csv.DictReader((run.parent / name).read_text("utf-8-sig").splitlines()))
+        for name in ("test.csv", "train.csv")
+    )
+    seen = [{key: row[key] for key in test[0]} for row in train[:50]]
+    write_records(tmp_path / "both.csv", test + seen)
     given = {"data": tmp_path / "both.csv", "workdir": tmp_path / "out", **COLUMNS}
     forth = debias_jax.compare(run / "baseline", run, **given)
-    assert forth["input"]["rows"] == 600
+    assert 600 <= forth["input"]["rows"] < 615  # The run's dev rows chose nothing, and may stay.
     assert not forth["verdict"]["is_worse"]
     assert debias_jax.compare(run, run / "baseline", **given)["verdict"]["is_worse"]
 

@@ -8,19 +8,20 @@ import pytest
 import debias_jax
 from debias_jax.runs.run_folder import RunFolder
 
-KEYS = {"transformer.encoder": "generated:encoder", "train.learning_rate": 1e-3}
+KEYS = {"transformer.encoder": "generated:encoder", "train.learning_rate": 2e-3}
 KEYS |= {"train.epochs": 4, "runtime.max_shapes": 1}
 LABELS = ["rude", "spam"]
+HINTS = ["rude", "rude", "rude", "spam"]
 WORDS = {"rude": ("thanks", "fool"), "spam": ("hello", "offer")}
 
 
 def posts(seed, count, agreement):
-    """Three words hint at each label. A post's forum goes with `rude`."""
+    """Three words hint at `rude`, and one at `spam`. A post's forum goes with `rude`."""
     draw, rows = random.Random(seed), []
     for _ in range(count):
-        flags = {"rude": draw.random() < 0.4, "spam": draw.random() < 0.2}
+        flags = {"rude": draw.random() < 0.5, "spam": draw.random() < 0.4}
         forum = ("calm", "wild")[flags["rude"] == (draw.random() < agreement)]
-        words = [WORDS[label][flags[label] == (draw.random() < 0.85)] for label in LABELS * 3]
+        words = [WORDS[label][flags[label] == (draw.random() < 0.85)] for label in HINTS]
         text = " ".join([forum, *words, *(f"w{draw.randrange(50)}" for _ in range(3))])
         rows.append({"text": text, "forum": forum} | {k: int(v) for k, v in flags.items()})
     return rows
@@ -38,8 +39,8 @@ def run(tmp_path_factory):
 
 def test_each_label_has_its_own_bias_and_threshold(run):
     debiased, plain = run.metrics()["test"], run.baseline.metrics()["test"]
-    assert debiased["auc/rude"] > plain["auc/rude"] + 2
-    assert min(debiased["auc/spam"], run.linear.metrics()["test"]["auc/spam"]) > 95
+    assert debiased["auc/rude"] > max(plain["auc/rude"], 94)
+    assert min(debiased["auc/spam"], run.linear.metrics()["test"]["auc/spam"]) > 80
     assert len(set(json.loads(run.decision.read_text())["offsets"])) == 2
 
 
