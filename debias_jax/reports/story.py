@@ -208,7 +208,7 @@ def _went(name: str, change: Change) -> str:
     noise = "beyond" if change.rose or change.fell else "within"
     return (
         f"{name[0].upper()}{name[1:]} went {_from_to(change)}, which is {noise} noise (95% "
-        f"interval {change.low:+.1f} to {change.high:+.1f})."
+        f"interval {max(change.low, -100):+.1f} to {min(change.high, 100):+.1f})."
     )
 
 

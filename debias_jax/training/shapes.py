@@ -15,6 +15,7 @@ from jaxtyping import PyTree
 from debias_jax.parts.encoded import Shape
 from debias_jax.training.ordering import cut, group_by_length
 
+_USUAL_LENGTH = 512
 _TOKENS_THAT_DOUBLE_THE_COST = 1_000
 _SHORTEST_STANDARD_LENGTH = 16
 _QUANTILES = (0.5, 0.75, 0.9, 0.97, 1.0)
@@ -208,7 +209,12 @@ class StandardShapes:
     def groups(self, lengths: np.ndarray, batch_size: int) -> list[np.ndarray]:
         """The rows of each batch."""
         if self.tokens_per_batch is None:
-            return group_by_length(np.arange(len(lengths)), lengths, batch_size)
+            groups = group_by_length(np.arange(len(lengths)), lengths, batch_size)
+            return [
+                part
+                for rows in groups
+                for part in cut(rows, self._most_rows(int(lengths[rows].max()), batch_size))
+            ]
         widths = np.array([self._padded(length) for length in lengths[:, 0].tolist()])
         return [
             group
@@ -225,6 +231,12 @@ class StandardShapes:
             length = standard_length(max(extent), self.padding_limit, half_steps=False)
             return 1, (length,) * len(extent)
         return min(_power_of_two(rows), batch_size), shape
+
+    def _most_rows(self, length: int, batch_size: int) -> int:
+        """Attention's memory grows with the square of the length, so long texts go in fewer."""
+        if not self.padding_limit or length <= _USUAL_LENGTH:
+            return batch_size
+        return max(batch_size // _power_of_two(-(-length // _USUAL_LENGTH)) ** 2, 1)
 
     def _padded(self, length: int) -> int:
         return standard_length(length, self.padding_limit) if self.padding_limit else length

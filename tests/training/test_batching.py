@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from debias_jax.training.ordering import TrainingOrder
 from debias_jax.training.setup import learning_rate_schedule
-from debias_jax.training.shapes import PLATFORMS, Buckets, ShapeBudget
+from debias_jax.training.shapes import PLATFORMS, Buckets, ShapeBudget, StandardShapes
 
 LENGTHS = np.random.default_rng(0).lognormal([3, 2.3], 0.5, (5_000, 2)).astype(int) + 1
 
@@ -69,3 +69,9 @@ def test_schedules():
     assert [linear(step) for step in (0, 10, 55, 100)] == pytest.approx(
         [1 / 11, 1, 0.5, 0], abs=1e-6
     )
+
+
+def test_long_requests_go_in_smaller_batches():
+    lengths = np.array([[100]] * 32 + [[1_000]] * 32 + [[8_000]] * 3)
+    groups = StandardShapes(8_192).groups(lengths, 32)
+    assert sorted(map(len, groups)) == [1, 1, 1, 8, 8, 8, 8, 32]
