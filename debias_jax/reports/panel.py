@@ -141,7 +141,7 @@ class Panel:
             if any(figures):
                 table.append([*words, *figures])
         interval = "95% interval" if len(self.models) == 1 else f"{[*self.models][-1]} [95%]"
-        header = [*header, *self.models, interval, "change [95%]", "linear"]
+        header = [*header, *self.models, interval, "change [95%]", "linear model"]
         return Table(header, grouped(table), text_columns).without_empty_columns()
 
     def _overall(self) -> list[Part]:
