@@ -201,6 +201,7 @@ def test_the_folders_of_format_2_predict_as_they_did(project):
         assert_predicts(folder, project)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "like"), [("unfinished", "fit"), ("packed", "packed")])
 def test_an_unfinished_fit_of_format_2_resumes_to_the_same_model(cli, project, name, like):
     if name == "packed":
@@ -211,6 +212,7 @@ def test_an_unfinished_fit_of_format_2_resumes_to_the_same_model(cli, project, n
     assert_predicts(name, project, like)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fit", "tuned", "sweep"])
 def test_a_finished_folder_of_format_2_is_shown_again_and_trains_nothing(cli, project, name):
     status, _, error = cli(*project["commands"][name])

@@ -8,6 +8,8 @@ import pytest
 import debias_jax
 from debias_jax.runs.run_folder import RunFolder
 
+pytestmark = pytest.mark.slow
+
 KEYS = {"transformer.encoder": "generated:encoder", "train.learning_rate": 2e-3}
 KEYS |= {"train.epochs": 4, "runtime.max_shapes": 1}
 LABELS = ["rude", "spam"]
