@@ -138,6 +138,8 @@ def of_run(folder: RunFolder) -> Verdict | None:
         points["What remains"] = f"{points.get('What remains', '')} {rival}".strip()
     is_worse = outcome in (Conclusion.DID_HARM, Conclusion.CONSTANT)
     headline = _OF_RUN[outcome]
+    if outcome is Conclusion.NOT_COMPARED and folder.candidates.is_dir():
+        headline = "This is the plain model, since tuning found none that is better."
     if comparison and comparison.still_flips and outcome is not Conclusion.STILL_LEANS:
         headline += " The model still leans on the shortcut."
     return Verdict(outcome, is_worse, headline, points)
