@@ -68,7 +68,8 @@ def train_locked(
 
 def as_private_as_data(settings: Settings) -> contextlib.AbstractContextManager[None]:
     """Within it, no new file is more open than the run's data."""
-    files = [spec.partition(":")[2] for spec in settings.shortcuts]
+    # A spec's argument follows its kind, and the name of a user's kind has a colon too.
+    files = [spec.split(":", n)[-1] for spec in settings.shortcuts for n in (1, 2)]
     return no_more_open_than([*map(sources.path_of, settings.sources), *files])
 
 
