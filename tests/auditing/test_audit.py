@@ -7,10 +7,8 @@ from pathlib import Path
 import pytest
 
 import debias_jax
-from debias_jax.auditing.audit import audit as run_audit
 from debias_jax.cli.main import parse
 from debias_jax.data.examples import TextExample
-from debias_jax.data.formats.columns import Columns
 from debias_jax.data.generated import generate
 from debias_jax.data.seen_rows import SeenRows
 from debias_jax.reports.document import Chart
@@ -198,10 +196,12 @@ def test_a_users_own_file_is_never_replaced(audit_command, tmp_path, name):
 
 
 def test_nothing_is_written_to_a_busy_folder(tmp_path):
-    with locks.lock(tmp_path):
-        with pytest.raises(debias_jax.UserError, match="in use"):
-            run_audit(TRAIN, Columns(("review",), "mood"), tmp_path)
-        assert [path.name for path in tmp_path.iterdir()] == [".lock"]
+    write_records(tmp_path / "train.csv", TRAIN)
+    with locks.lock(workdir := tmp_path / "audit"):
+        for data in (TRAIN, tmp_path / "train.csv"):
+            with pytest.raises(debias_jax.UserError, match="in use"):
+                debias_jax.audit(data, text="review", label="mood", workdir=workdir)
+        assert [path.name for path in workdir.iterdir()] == [".lock"]
 
 
 def test_rows_that_both_files_have_are_left_out_of_the_verdict(tmp_path):
@@ -253,10 +253,8 @@ def test_each_of_several_labels_is_audited(tmp_path):
         return [{"bad": 0.1 + 0.8 * ("quib" in text), "odd": 0.1, "rare": 0.1} for text in texts]
 
     rows = [{"review": row["review"]} | flags(n, row) for n, row in enumerate(TRAIN)]
-    columns = Columns(("review",), "bad,odd,rare")
-    audit = run_audit(
-        rows, columns, tmp_path, shortcuts=[SHOPS_SPEC], model=by_shop, activation="sigmoid"
-    )
+    given = {"text": "review", "label": "bad,odd,rare", "shortcuts": SHOPS_SPEC}
+    audit = debias_jax.audit(rows, **given, model=by_shop, activation="sigmoid", workdir=tmp_path)
     assert {shortcut["label"] for shortcut in audit["shortcuts"]} == {"bad"}
     assert [facts["too_rare"] for facts in audit["labels"].values()] == [False, False, True]
     assert finding(audit, SHOPS_SPEC)["model"]["where_right"]["score"] == 100

@@ -123,7 +123,7 @@ def test_compare_takes_two_runs_and_leaves_out_the_rows_that_they_saw(run, tmp_p
     write_records(tmp_path / "both.csv", test + seen)
     given = {"data": tmp_path / "both.csv", "workdir": tmp_path / "out", **COLUMNS}
     forth = debias_jax.compare(run / "baseline", run, **given)
-    assert 600 <= forth["input"]["rows"] < 615  # The run's dev rows chose nothing, and may stay.
+    assert 585 < forth["input"]["rows"] < 605  # A few test rows are seen, and the dev rows are not.
     assert not forth["verdict"]["is_worse"]
     assert debias_jax.compare(run, run / "baseline", **given)["verdict"]["is_worse"]
 
