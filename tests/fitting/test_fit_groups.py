@@ -27,16 +27,21 @@ def posts(seed, count):
         topic = draw.choice(["sport", "sport", "sport", "faith"])
         abusive = draw.random() < {"sport": 0.03, "faith": 0.35}[topic]
         tone = ["rude" if draw.random() < (0.75 if abusive else 0.25) else "kind" for _ in range(5)]
-        text = " ".join([topic, *tone, *(f"w{draw.randrange(60)}" for _ in range(4))])
+        text = " ".join([topic, *tone, *(f"w{draw.randrange(60)}" for _ in range(3))])
         rows.append({"text": text, "topic": topic, "label": "abusive" if abusive else "fine"})
     return rows
+
+
+TRAIN = posts(0, 3_000)
+SEEN = {row["text"] for row in TRAIN}
+TEST = [row for row in posts(1, 3_000) if row["text"] not in SEEN]
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("groups")
-    write_records(folder / "train.csv", posts(0, 3_000))
-    write_records(folder / "test.csv", posts(1, 3_000))
+    write_records(folder / "train.csv", TRAIN)
+    write_records(folder / "test.csv", TEST)
     files = {"test": folder / "test.csv", "workdir": folder / "run"}
     columns = {"text": "text", "label": "label"}
     debias_jax.fit(folder / "train.csv", **files, **columns, shortcuts="column:topic", config=TINY)
@@ -63,7 +68,7 @@ def test_debiasing_lifts_the_worst_cell_over_a_baseline_with_the_same_rule(run):
 
 @pytest.mark.slow
 def test_eval_and_an_export_have_the_frozen_layers_and_the_rule(cli, run, tmp_path):
-    scores, rows = run.metrics()["test"], posts(1, 3_000)
+    scores, rows = run.metrics()["test"], TEST
     again = json.loads(
         cli("eval", f"--workdir={run.path}", f"--input={run.path.parent}/test.csv")[1]
     )
@@ -119,7 +124,7 @@ def test_jtt_stops_early_and_its_stored_model_is_the_one_that_was_scored(run, tm
     folder = train(run.settings().with_keys(keys | {"with_baseline": False}), tmp_path)
     steps, scores = np.array(json.loads(folder.trials.read_text())["scores"]).T
     assert steps[-1] == steps[scores.argmax()] + 30
-    answers = debias_jax.load(tmp_path).predict([row["text"] for row in posts(1, 3_000)])
+    answers = debias_jax.load(tmp_path).predict([row["text"] for row in TEST])
     assert answers == folder.outcomes("test")["answer"]
 
 
