@@ -37,6 +37,11 @@ settings.load_profile("seeded")
 DATA_DIR = os.environ.get("DEBIAS_DATA_DIR")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest file goes first, so that neither worker is left waiting for the other."""
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
+
+
 def pytest_runtest_setup(item):
     """Skips what is slow, or needs something from outside. In CI, its absence is a failure."""
     needs = {

@@ -168,10 +168,14 @@ def read_scored(folder: RunFolder, split: str) -> Scored:
     """How a finished run did on a split, from its stored outcomes."""
     outcomes = folder.outcomes(split)
     figures = folder.diagnostics().get(split, {}) | folder.metrics().get(split, {})
-    if folder.settings().task != "classification" and "balanced_accuracy" not in figures:
+    labels = tuple(folder.record()["labels"])
+    # HANS joins two classes, so its rows are only right or wrong.
+    has_classes = {*outcomes["gold"], *outcomes["answer"]} <= {*map(excerpt, labels)}
+    is_classifier = folder.settings().task == "classification" and has_classes
+    if not is_classifier and "balanced_accuracy" not in figures:
         return Scored(np.array(outcomes["score"]))
     groups = Groups.of(outcomes["groups"]) if "groups" in outcomes else None
-    return Scored.of(_stored_problems(outcomes, tuple(folder.record()["labels"])), groups)
+    return Scored.of(_stored_problems(outcomes, labels), groups)
 
 
 def _stored_problems(outcomes: dict[str, list[Any]], labels: tuple[str, ...]) -> list[Problem]:

@@ -56,14 +56,15 @@ def test_a_row_counts_in_every_group_that_it_names():
 
 
 def test_a_small_cell_is_listed_but_is_never_the_worst():
-    groups = Groups.of([["x"]] * 20 + [["y"]] * 9)
-    figures = scores(answered([0] * 10 + [1] * 19, [False] + [True] * 19 + [False] * 9), groups)
-    assert (figures["worst_group_accuracy"], figures["mean_group_accuracy"]) == (90, 95)
+    groups = Groups.of([["z"]] * 10 + [["x"]] * 20 + [["y"]] * 9)
+    right = [False] * 2 + [True] * 8 + [False] + [True] * 19 + [False] * 9
+    figures = scores(answered([0] * 20 + [1] * 19, right), groups)
+    assert (figures["worst_group_accuracy"], figures["mean_group_accuracy"]) == (80, 90)
     assert (figures["cell/y/b/rows"], figures["cell/y/b/accuracy"]) == (9, 0)
 
 
 def test_a_class_that_is_spread_thinly_counts_as_a_whole():
-    groups = Groups.of([["x"]] * 20 + [[str(n)] for n in range(12)])
+    groups = Groups.of([["x"], ["y"]] * 10 + [[str(n)] for n in range(12)])
     figures = scores(answered([0] * 20 + [1] * 12, [True] * 20 + [False] * 12), groups)
     assert figures["worst_group_accuracy"] == 0
 

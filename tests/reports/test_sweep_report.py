@@ -23,7 +23,7 @@ def finished(path, settings, rights, metrics=None):
     """`rights` has how many of each split's 100 rows the run gets right."""
     folder = RunFolder(path)
     inputs = {name: {"source": name, "rows": 100} for name in ("train", *rights)}
-    folder.start(settings, inputs=inputs, devices=["cpu"])
+    folder.start(settings, labels=(), inputs=inputs, devices=["cpu"])
     for split, right in rights.items():
         texts = {key: ["x"] * 100 for key in ("text", "gold", "answer")}
         scores = [float(row < right) for row in range(100)]
