@@ -84,6 +84,7 @@ def test_nothing_of_the_users_is_overwritten(cli, reader, write_squad, tmp_path)
     assert (tmp_path / "metrics.json").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_unplaced_answers_are_dropped_and_a_changed_input_is_noticed(cli, write_squad, tmp_path):
     examples = generate("spans", "generated:facts:dev").examples
     rows = [(e.id, e.question, e.passage, e.answers) for e in examples]
@@ -97,6 +98,7 @@ def test_unplaced_answers_are_dropped_and_a_changed_input_is_noticed(cli, write_
     assert "has changed since" in cli(*flags, "--config.train.learning_rate=1e30")[2]
 
 
+@pytest.mark.slow
 def test_quickstart_shows_the_gain(cli, tmp_path):
     status, output, _ = cli("--config=quickstart", f"--workdir={tmp_path}")
     plain, debiased = load(tmp_path / "baseline/metrics.json"), load(tmp_path / "metrics.json")

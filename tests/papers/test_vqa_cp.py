@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
 from debias_jax.config import load_settings
 
 
+@pytest.mark.slow
 def test_the_papers_preset_scores_in_domain_rows_on_which_the_inverted_prior_fails(cli, tmp_path):
     """The paper's config, with generated questions in the place of its two published sets."""
     demo = load_settings("vqa_cp:demo")

@@ -35,6 +35,7 @@ def test_only_a_wide_gap_below_the_ensemble_draws_a_warning(caplog, alone, toget
     assert len(caplog.records) == warns
 
 
+@pytest.mark.slow
 def test_a_run_that_leaves_everything_to_its_bias_says_so(cli, tmp_path):
     """After one step the main model is at chance, and the planted digit is usually right."""
     keys = "method=bias_product", "train.steps=1", "model=transformer", "runtime.max_shapes=1"

@@ -123,6 +123,7 @@ def test_a_users_own_file_is_named_and_a_misspelt_source_is_refused(cli, write_s
     assert (status, "Did you mean squad:dev" in error) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_does_not_fetch_the_vectors_that_it_holds(server, tmp_path):
     vectors = tmp_path / "crawl-300d-2M.vec"
     vectors.write_text("2 2\nthe 1 0\na 0 1\n")

@@ -55,6 +55,7 @@ def packed(settings, tmp_path_factory):
     return train(settings, tmp_path_factory.mktemp("packed"), Preparer())
 
 
+@pytest.mark.slow
 def test_a_packed_run_learns_what_a_padded_one_does(settings, packed, tmp_path):
     padded = train(settings.with_keys({"runtime.pack": False}), tmp_path, Preparer())
     found, expected = (trained_params(run)["model"] for run in (packed, padded))

@@ -33,6 +33,7 @@ def run(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_example_learns_the_task_and_not_the_shortcut(run):
     dev, ood = (load(run / "metrics.json")[split]["accuracy"] for split in ("dev", "ood"))
     assert ood > max(60, dev - 5)  # The shortcut alone scores 80 and 33.

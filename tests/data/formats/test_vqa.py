@@ -133,6 +133,7 @@ def test_a_cut_off_feature_file_names_its_line(tmp_path):
         region_store.load(str(path), None)
 
 
+@pytest.mark.slow
 def test_a_resplit_trains_and_its_features_can_be_replaced_only_to_predict(cli, tmp_path):
     count, random = 1 + max(int(e.image) for e in SCENES), np.random.default_rng(0)
     own, other, wide = (
