@@ -36,6 +36,8 @@ def audit(
     label_map: Mapping[str, str] | None = None,
     activation: "Activation | None" = None,
     max_examples: int = 300,
+    max_calls: int = 6_000,
+    lexicons: bool = True,
     trust_code: bool = False,
 ) -> dict[str, Any]:
     """Looks for shortcuts in data and in a model, and returns what it writes to `audit.json`.
@@ -51,6 +53,8 @@ def audit(
         label_map: The file's label for each of the model's, where their names do not say.
         activation: As for `load`.
         max_examples: How many rows a stress set is made from.
+        max_calls: How many inputs the search for `leans_on` may ask the model about. 0 skips it.
+        lexicons: Whether that search also tries the built-in word lists.
         trust_code: As for `load`.
     """
     from debias_jax.auditing import audit as auditing
@@ -67,6 +71,8 @@ def audit(
         label_map=label_map,
         activation=activation,
         max_examples=max_examples,
+        max_calls=max_calls,
+        lexicons=lexicons,
         trust_code=trust_code,
     )
 
@@ -80,6 +86,9 @@ def fit(
     id: str | None = None,
     encoding: str | None = None,
     shortcuts: str | Sequence[str] = (),
+    model: AnyModel | None = None,
+    label_map: Mapping[str, str] | None = None,
+    activation: "Activation | None" = None,
     dev: Data | None = None,
     test: Data | None = None,
     group: str | Sequence[str] | None = None,
@@ -95,6 +104,8 @@ def fit(
     Args:
         train: A path, or a data frame, which is kept in `workdir` for the run to read again.
         shortcuts: Specs as `audit` gives them, such as `column:source`.
+        model: A trained classifier or reader to mend: a name, a folder, a `Model` or a pipeline.
+            `label_map` and `activation` say how it is read, as for `audit`.
         label: The label column, or several of which any may apply.
         group: The columns that scores are split by. By default, the shortcut gives the groups.
         optimize: What the decision rule aims at: `worst_group`, which is the default with a
@@ -120,6 +131,9 @@ def fit(
             **(config or {}),
             **{key: value for key, value in aims.items() if value not in (None, ())},
         },
+        model=model,
+        label_map=label_map,
+        activation=activation,
         tune=tune,
         max_drop=max_drop,
         seeds=seeds,

@@ -71,6 +71,10 @@ def _as_list(value: object) -> object:
     return () if value is None else value
 
 
+def _from_json(value: object) -> object:
+    return json.loads(value) if isinstance(value, str) else value or ()
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
@@ -167,12 +171,15 @@ class TableSettings(Section):
     id: str | None = None
     encoding: Annotated[str, AfterValidator(encoding_name)] | None = None
     group: Names = ()
+    label_map: Annotated[tuple[tuple[str, str], ...], BeforeValidator(_from_json)] = ()
+    """For a kept head: pairs of a model's label and the file's. "" is no label at all."""
 
 
 class TrainSettings(Section):
     steps: Count | None = None
     epochs: Positive | None = None
     max_examples: Count | None = None
+    focus: Count | None = None
     dev: Weight = 0
     holdout: Weight = 0
     split_by: Literal["normalized_text", "exact_text"] = "normalized_text"
@@ -225,6 +232,7 @@ class Settings(Section):
     options: OptionSettings = OptionSettings()
     entropy_weight: Weight = 0.0
     plain_weight: Weight = 0.0
+    strength: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = 1.0
     gate: GateSettings = GateSettings()
     optimize: Literal["worst_group", "balanced", "accuracy"] | None = None
     max_fpr: Annotated[float, Field(gt=0, lt=1)] | None = None
@@ -298,8 +306,13 @@ class Settings(Section):
 
     @property
     def makes_choices(self) -> bool:
-        """Whether the run fits a rule, or picks a step, on held-out rows."""
-        return self.has_decision_rule or self.train.patience is not None
+        """Whether the run fits a rule, or picks a step or a strength, on held-out rows."""
+        return self.has_decision_rule or self.train.patience is not None or self.strength == "auto"
+
+    @property
+    def mends(self) -> bool:
+        """Whether the run starts from a trained model, head and all."""
+        return self.transformer.keep_head and self.model == "transformer"
 
     def with_keys(self, keys: Mapping[str, object]) -> "Settings":
         """A checked copy, with these dotted keys changed."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import flax.linen as nn
-import numpy as np
 
 from debias_jax.architectures import fine_tuned
 from debias_jax.architectures.token_features import GENERATED, TokenFeaturizer
@@ -55,9 +54,12 @@ class _TransformerArchitecture(Architecture):
             return {}
         files = self._files(corpus.data_dir)
         if self.options.keep_head:
-            return self._with_stored_head(files, corpus.labels)
+            return self._fine_tuned(files).params
         tensors = files.weights()
         return pretrained.initial_params(tensors, featurizer.config, name, reader=self.is_reader)
+
+    def kept_labels(self, data_dir: Path | None) -> tuple[str, ...] | None:
+        return self._fine_tuned(self._files(data_dir)).labels if self.options.keep_head else None
 
     def describe_inputs(self, data_dir: Path | None) -> dict[str, dict[str, Any]]:
         if self.options.encoder == GENERATED:
@@ -120,8 +122,7 @@ class _TransformerArchitecture(Architecture):
     def _files(self, data_dir: Path | None) -> hub.ModelFiles:
         return hub.find(self.options.encoder, data_dir, self.origin)
 
-    def _with_stored_head(self, files: hub.ModelFiles, labels: tuple[str, ...]) -> Params:
-        """The checkpoint's whole model. Its logits stand for `labels`, in that order."""
+    def _fine_tuned(self, files: hub.ModelFiles) -> fine_tuned.FineTuned:
         stored = fine_tuned.read(files)
         if stored.is_reader != self.is_reader:
             kind = "reader" if stored.is_reader else "classifier"
@@ -129,19 +130,7 @@ class _TransformerArchitecture(Architecture):
                 f"{files.name} is a {kind}, so its head does not fit this task. Give another "
                 "model, or unset transformer.keep_head to train a new head."
             )
-        if len(stored.labels) == 1 and len(labels) == 2:
-            # The softmax of [0, z] gives the second label the probability sigmoid(z).
-            output = {
-                name: np.concatenate([np.zeros_like(weight), weight], axis=-1)
-                for name, weight in stored.params["output"].items()
-            }
-            return stored.params | {"output": output}
-        if not self.is_reader and len(stored.labels) != len(labels):
-            raise UserError(
-                f"{files.name} has {len(stored.labels)} labels, but the data has {len(labels)}. "
-                "Give data with its labels, or unset transformer.keep_head to train a new head."
-            )
-        return stored.params
+        return stored
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """`audit`: looks for shortcuts in a user's file, and in their model. Only a model imports JAX."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from debias_jax.auditing.tables import AuditedTable
 from debias_jax.data import sources
 from debias_jax.data.formats.columns import Columns, task_of
 from debias_jax.data.labels import LabelMap
+from debias_jax.data.sampling import some_of
 from debias_jax.data.seen_rows import SeenRows
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.errors import UserError
@@ -19,7 +20,8 @@ from debias_jax.reports.audit_report import audit_report
 from debias_jax.reports.layouts import write_page
 from debias_jax.runs.opened import Activation, open_model
 from debias_jax.shortcuts import specs
-from debias_jax.shortcuts.stress import StressSet, sample
+from debias_jax.shortcuts.phrases import Lexicon
+from debias_jax.shortcuts.stress import StressSet
 from debias_jax.storage import folders, locks
 from debias_jax.storage.files import no_more_open_than
 from debias_jax.storage.migrations import write_versioned
@@ -27,6 +29,7 @@ from debias_jax.storage.migrations import write_versioned
 Audited = AuditedTable | AuditedQuestions
 
 _LEAST_ROWS, _MOST_STRESSED = 10, 5
+_FEWEST_CALLS = 1_000
 
 
 def audit(
@@ -41,6 +44,8 @@ def audit(
     label_map: LabelMap = None,
     activation: Activation | None = None,
     max_examples: int = 300,
+    max_calls: int = 6_000,
+    lexicons: bool = True,
     data_dir: Path | None = None,
     trust_code: bool = False,
 ) -> dict[str, Any]:
@@ -50,6 +55,10 @@ def audit(
     """
     task_of(columns)
     _check_options(model, predictions, label_map, activation, columns, max_examples)
+    if 0 != max_calls < _FEWEST_CALLS:
+        raise UserError(
+            f"max_calls is {max_calls}. Give {_FEWEST_CALLS} or more, or 0 for no search."
+        )
     kind = AuditedTable if columns.text else AuditedQuestions
     named = [specs.parse_without_training(spec, kind.kinds, columns.text) for spec in shortcuts]
     paths = [sources.path_of(source) for source in (train, test) if source]
@@ -65,17 +74,26 @@ def audit(
             opened = open_model(
                 model, data_dir=data_dir, trust_code=trust_code, activation=activation
             )
-            audited = AuditedModel.of(opened, data.train, data.test, max_examples)
+            audited = AuditedModel.of(
+                opened, data.train, data.test, columns, label_map, max_examples
+            )
+            lists = Lexicon.every(columns.text) if lexicons else []
+            record |= audited.leanings(data.corpus, lists, max_calls)
 
         findings = Findings.of(data.trials(named), shortcuts)
         rows = audited.examples if audited else data.train.examples
-        rows = [rows[row] for row in sample(range(len(rows)), max_examples)]
-        stress_sets = {
-            shortcut.spec: shortcut.stress_set(data.corpus, rows)
-            for shortcut in _to_stress(named, findings, data, columns)
-        }
+        suspects = [*named, *findings.breaking(), *_always_stressed(data, columns)]
+        others = _strongest(findings, record, columns)
+        # A model's time goes first to what is under suspicion, and the rest share one set's rows.
+        share = -(-max_examples // len(others)) if audited and others else max_examples
+        rows = some_of(rows, max_examples)
+        stress_sets: dict[str, StressSet | None] = {}
+        for shortcut in [*suspects, *others]:
+            if shortcut.spec not in stress_sets:
+                edited = rows if shortcut in suspects else some_of(rows, share)
+                stress_sets[shortcut.spec] = shortcut.stress_set(data.corpus, edited)
         if audited:
-            results = audited.results(list(filter(None, stress_sets.values())), columns, label_map)
+            results = audited.results(list(filter(None, stress_sets.values())))
 
         record |= _describe(data, findings, results)
         record |= _write_stress_sets(stress_sets, results, columns, workdir)
@@ -120,14 +138,16 @@ def _without_shared_rows(data: Audited) -> tuple[Audited, dict[str, Any]]:
     return data, record | {"rows": len(data.train.examples)}
 
 
-def _to_stress(
-    named: Sequence[Shortcut], findings: Findings, data: Audited, columns: Columns
-) -> Iterable[Shortcut]:
-    """The user's shortcuts, those that break, and the strongest findings."""
+def _always_stressed(data: Audited, columns: Columns) -> list[Shortcut]:
+    return [specs.parse(spec, data.kinds, columns.text) for spec in data.always_stressed]
+
+
+def _strongest(findings: Findings, record: dict[str, Any], columns: Columns) -> list[Shortcut]:
+    """The built-in lists that the model leans on, and the strongest findings in the file."""
+    leaned_on = {entry["shortcut"] for entry in record.get("leans_on", ())}
+    lists = [lexicon for lexicon in Lexicon.every(columns.text) if lexicon.spec in leaned_on]
     strongest = {trial.spec: trial.shortcut for trial in findings.usable}
-    always = [specs.parse(spec, data.kinds, columns.text) for spec in data.always_stressed]
-    chosen = [*named, *findings.breaking(), *list(strongest.values())[:_MOST_STRESSED], *always]
-    return {shortcut.spec: shortcut for shortcut in chosen}.values()
+    return [*lists, *list(strongest.values())[:_MOST_STRESSED]]
 
 
 def _describe(data: Audited, findings: Findings, results: Results | None) -> dict[str, Any]:

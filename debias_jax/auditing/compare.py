@@ -15,6 +15,7 @@ from debias_jax.data.formats.columns import Columns, task_of
 from debias_jax.data.groups import groups_in, named_groups
 from debias_jax.data.labels import LabelMap
 from debias_jax.data.loading import read_labelled_text, read_questions, read_split
+from debias_jax.data.sampling import some_of
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.errors import UserError
 from debias_jax.metrics import Groups
@@ -208,7 +209,7 @@ def _stress(
     """Both models' flips on each shortcut's stress set."""
     names = split.label_names or (labels.in_order(split) if columns.text else ())
     corpus = Corpus({"train": split}, names)
-    rows = [split.examples[row] for row in stress.sample(range(len(split.examples)), max_examples)]
+    rows = some_of(split.examples, max_examples)
     record: Record = {"stress_sets": [], "not_editable": []}
     for shortcut in shortcuts:
         if (edited := shortcut.stress_set(corpus, rows)) is None:

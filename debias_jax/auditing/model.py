@@ -9,21 +9,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from debias_jax.auditing.leanings import Readings, Search
 from debias_jax.auditing.trials import Trial
+from debias_jax.auditing.vocabulary import Vocabulary
+from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import QAExample, Split, TextExample
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.labels import AmbiguousLabels, LabelMap, in_order, match_labels
+from debias_jax.data.sampling import some_of
 from debias_jax.errors import UserError, suggest
 from debias_jax.metrics.comparison import leans
 from debias_jax.metrics.intervals import Z_95
+from debias_jax.metrics.problems import Problem
+from debias_jax.progress import silenced
 from debias_jax.runs.opened import OpenedModel
-from debias_jax.shortcuts import stress
-from debias_jax.shortcuts.stress import Row, StressSet
+from debias_jax.shortcuts import edits, stress
+from debias_jax.shortcuts.phrases import Tokens
+from debias_jax.shortcuts.stress import StressSet
 from debias_jax.text import normalize_name, normalize_value
 
 _log = logging.getLogger(__name__)
 
 _FEW_ANSWERS = 10
+_ROWS_FOR_WORDS = 10_000
 
 
 class Results(NamedTuple):
@@ -78,9 +86,19 @@ class AuditedModel:
     rows: list[int]
     rows_seen: int
     """How many of the split's rows it was trained on or chosen by."""
+    columns: Columns
+    label_map: LabelMap
 
     @classmethod
-    def of(cls, opened: OpenedModel, train: Split, test: Split | None, most: int) -> "AuditedModel":
+    def of(
+        cls,
+        opened: OpenedModel,
+        train: Split,
+        test: Split | None,
+        columns: Columns,
+        label_map: LabelMap,
+        most: int,
+    ) -> "AuditedModel":
         """A model that knows its training rows gets all the others, and any other a sample."""
         split = test or train
         opened.check_suits(split)
@@ -91,19 +109,47 @@ class AuditedModel:
                 "--test a file of other rows."
             )
         rows_seen = len(split.examples) - len(rows)
-        rows = stress.sample(rows, most) if opened.seen is None else rows
-        return cls(opened, train, split, rows, rows_seen)
+        rows = some_of(rows, most) if opened.seen is None else rows
+        return cls(opened, train, split, rows, rows_seen, columns, label_map)
 
     @property
-    def examples(self) -> list[Row]:
+    def examples(self) -> list[Any]:
         return [self.split.examples[row] for row in self.rows]
 
-    def results(
-        self, stress_sets: Sequence[StressSet], columns: Columns, label_map: LabelMap
-    ) -> Results:
+    def leanings(
+        self, corpus: Corpus, lexicons: Sequence[Tokens], max_calls: int
+    ) -> dict[str, Any]:
+        """A classifier's `leans_on`, which needs labels that can be matched to the file's."""
+        if not (max_calls and corpus.labels):
+            return {}
+        scored, rows = self.examples, some_of(self.split.examples, _ROWS_FOR_WORDS)
+        try:
+            problems = self._problems(scored)
+        except AmbiguousLabels:
+            return {}
+        outcomes = list(corpus.labels)
+        if self.train.label_names:
+            outcomes = [name for problem in problems for name in problem.names]
+
+        def ask(new: Sequence[Any]) -> Readings:
+            # Beside the scored rows, a function's answers are matched as they were there.
+            with silenced():
+                found = self._problems([*new, *scored])
+            answers = np.hstack([np.eye(len(p.classes), dtype=bool)[p.answers] for p in found])
+            tables: list[Any] = [problem.probabilities for problem in found]
+            probabilities = 1.0 * answers if tables[0] is None else np.hstack(tables)
+            return Readings(*(t[: len(new), : len(outcomes)] for t in (probabilities, answers)))
+
+        _log.info("Looking for what %s leans on, in at most %d calls", self.opened.name, max_calls)
+        vocabulary = Vocabulary.of(rows, _gold(rows, corpus.labels), lexicons)
+        neutral_words = edits.neutral_words(edits.labelled_sample(corpus))
+        search = Search(ask, vocabulary, outcomes, neutral_words, max_calls)
+        return search.run(scored, _gold(scored, corpus.labels))
+
+    def results(self, stress_sets: Sequence[StressSet]) -> Results:
         opened, examples = self.opened, self.examples
-        edits = [row for edited in stress_sets for versions in edited.rows for row in versions]
-        asked = [*examples, *edits]
+        changed = [row for edited in stress_sets for versions in edited.rows for row in versions]
+        asked = [*examples, *changed]
         _log.info("Asking %s about %d rows and their edits", opened.name, len(examples))
         facts = {
             "run": opened.name,
@@ -116,7 +162,7 @@ class AuditedModel:
             },
         } | _constant(opened.answers([row.texts for row in asked]))
         try:
-            scores, mapping = self._score(asked, columns, label_map)
+            scores, mapping = self._score(asked)
         except AmbiguousLabels as error:
             scores, mapping, scorer = {}, {}, None
             facts["model_labels_problem"] = str(error)
@@ -134,23 +180,36 @@ class AuditedModel:
         flips = {edited.spec: flips for edited, flips in zip(stress_sets, measured, strict=True)}
         return Results(facts, self.split is not self.train, by_row, flips)
 
-    def _score(
-        self, rows: list[Any], columns: Columns, label_map: LabelMap
-    ) -> tuple[dict[str | None, list[float]], dict[str, str]]:
+    def _score(self, rows: list[Any]) -> tuple[dict[str | None, list[float]], dict[str, str]]:
         """Each row's score, also for each of several labels, and how the labels were matched."""
         opened, train = self.opened, self.train
         if isinstance(rows[0], QAExample):
             answers = opened.answers([row.texts for row in rows])
             return {None: list(map(stress.score, rows, answers))}, {}
-        # Labels are matched against all of the file's classes, which a few rows may not have.
-        of_each_class = {e.label: e for e in train.examples if isinstance(e, TextExample)}
-        split = dataclasses.replace(train, examples=[*rows, *of_each_class.values()])
-        problems = opened.problems(split, columns, label_map)
+        problems = self._problems(rows)
         right = {problem.label: problem.is_right[: len(rows)] for problem in problems}
         right[None] = np.all(list(right.values()), axis=0)
         has_mapping = opened.is_multi_label or not train.label_names
-        mapping = opened.label_mapping(split, columns, label_map) if has_mapping else {}
+        split = self._beside_every_class(rows)
+        mapping = opened.label_mapping(split, self.columns, self.label_map) if has_mapping else {}
         return {label: found.astype(float).tolist() for label, found in right.items()}, mapping
+
+    def _problems(self, rows: Sequence[Any]) -> tuple[Problem, ...]:
+        """The model's answers in the file's words. These rows are the first."""
+        return self.opened.problems(self._beside_every_class(rows), self.columns, self.label_map)
+
+    def _beside_every_class(self, rows: Sequence[Any]) -> Split:
+        """Labels are matched against all of the file's classes, which a few rows may not have."""
+        of_each_class = {e.label: e for e in self.train.examples if isinstance(e, TextExample)}
+        return dataclasses.replace(self.train, examples=[*rows, *of_each_class.values()])
+
+
+def _gold(rows: Sequence[Any], labels: Sequence[str]) -> np.ndarray:
+    """`[rows, outcomes]`: each class, or each of several labels not applying and applying."""
+    if isinstance(rows[0], TextExample):
+        return np.array([[row.label == label for label in labels] for row in rows])
+    applies = np.array([[label in row.labels for label in labels] for row in rows])
+    return np.stack([~applies, applies], axis=-1).reshape(len(rows), -1)
 
 
 def take_predictions(

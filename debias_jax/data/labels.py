@@ -4,15 +4,16 @@ Labels are matched by name, and then by order where only one reading makes sense
 sees a model's answers beside the right ones, so no mapping can be chosen for its score.
 """
 
+import dataclasses
 import itertools
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from debias_jax.data.examples import Split
+from debias_jax.data.examples import MultiLabelExample, Split
 from debias_jax.data.formats.labels import sort_labels
 from debias_jax.errors import UserError, suggest
 from debias_jax.metrics.problems import Problem, named_positive
@@ -299,3 +300,32 @@ def label_among_classes(model: Sequence[str], classes: Sequence[str]) -> str | N
     if len(classes) != 2 or len(named) != 1 or (positive := named_positive(classes)) is None:
         return None
     return next((name for name, label in named.items() if label == classes[positive]), None)
+
+
+def in_models_words(split: Split, pairs: Sequence[tuple[str, str]], *, several: bool) -> Split:
+    """A file's rows under a trained model's labels, given the model's for each of the file's.
+
+    Args:
+        several: Whether the model scores each label on its own. "" then stands for none of them.
+    """
+    names = {normalize_value(label): name for name, label in pairs}
+
+    def renamed(label: str, row: Any) -> str:
+        if (name := names.get(normalize_value(label))) is None:
+            raise UserError(
+                f"{split.source}, id {row.id}: the label {label} is not one of "
+                f"{', '.join(label for _, label in pairs)}. Use the training data's names."
+            )
+        return name
+
+    if not several:
+        rows = [row._replace(label=renamed(row.label, row)) for row in split.examples]
+        return dataclasses.replace(split, examples=rows)
+    rows = []
+    for row in split.examples:
+        given = row.labels if split.label_names else [row.label]
+        applying = tuple(name for label in given if (name := renamed(label, row)))
+        rows.append(MultiLabelExample(row.id, row.texts, applying, row.columns))
+    return dataclasses.replace(
+        split, examples=rows, label_names=tuple(filter(None, names.values()))
+    )

@@ -2,8 +2,9 @@
 
 import collections
 import dataclasses
+import random
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError
 from debias_jax.storage.files import digest
 from debias_jax.text import normalize_name
+
+Item = TypeVar("Item")
 
 
 def hold_out(split: Split, amount: float, *, exact: bool = False) -> tuple[Split, Split]:
@@ -64,6 +67,12 @@ def sample(split: Split, limit: int | None, classes: Collection[str] | None = No
             )
         order.sort(key=lambda row: row not in needed)
     return dataclasses.replace(split, examples=[split.examples[r] for r in sorted(order[:limit])])
+
+
+def some_of(items: Sequence[Item], most: int) -> list[Item]:
+    """At most so many, in their order, and the same ones every time."""
+    chosen = random.Random(0).sample(range(len(items)), min(most, len(items)))
+    return [items[at] for at in sorted(chosen)]
 
 
 def assign_folds(texts: Sequence[str], num_folds: int) -> list[int]:

@@ -109,6 +109,11 @@ class Shortcut:
         return ()
 
     @property
+    def is_of_words(self) -> bool:
+        """Whether its cues are words that can stand anywhere, and should change no label."""
+        return bool(self.phrases) or type(self).find is not Shortcut.find
+
+    @property
     def needs_training(self) -> bool:
         """Whether its bias needs more than a file's own rows, so that only `fit` can use it."""
         return type(self).bias is not Shortcut.bias

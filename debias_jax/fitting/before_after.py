@@ -1,42 +1,45 @@
-"""How far a run and its plain baseline lean on the shortcuts that it was trained against."""
+"""How far a run, and the models that it is judged against, lean on its shortcuts."""
 
+import functools
 import itertools
 import random
 from collections.abc import Sequence
 from typing import Any
 
-from debias_jax.runs.load import opened
 from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.run_folder import RunFolder, write_versioned
-from debias_jax.shortcuts.stress import Row, measure
+from debias_jax.runs.trained import final_params
+from debias_jax.runs.workshop import Workshop
+from debias_jax.shortcuts.stress import Row, StressSet, measure, score
 
 # Each row is predicted three times by each model, and that should take only seconds.
 _MOST_ROWS = 200
 _LEAST_ROWS = 30
 _MOST_CHARACTERS = 80_000
+_SENTENCES = 1_000
 
 
 def measure_reliance(prepared: Prepared, folder: RunFolder) -> None:
     """Edits some rows of `dev`, and writes the `reliance.json` that the run's report shows."""
-    shortcuts, corpus, table = (
-        prepared.components.shortcuts,
-        prepared.corpus,
-        prepared.settings.table,
-    )
-    if not shortcuts or "dev" not in folder.metrics() or folder.reliance.exists():
+    table, workshop = prepared.settings.table, Workshop.of(prepared)
+    if (
+        not prepared.components.shortcuts
+        or "dev" not in folder.metrics()
+        or folder.reliance.exists()
+    ):
         return
-    rows = _few(corpus.splits["dev"].examples, len(shortcuts))
-    made = {shortcut.spec: shortcut.stress_set(corpus, rows) for shortcut in shortcuts}
+    made = _stress_sets(workshop)
     stress_sets = [stress for stress in made.values() if stress]
     entries: list[dict[str, Any]] = [
         stress.describe() | {"file": stress.write(folder.path, table.text, table.label)}
         for stress in stress_sets
     ]
-    runs = {"before": folder.baseline, "after": folder} if stress_sets else {}
+    control = {"control": folder.baseline} if prepared.settings.mends else {}
+    runs = {"before": folder.before, **control, "after": folder} if stress_sets else {}
     runs = {key: run for key, run in runs.items() if run.is_finished}
     for key, run in runs.items():
-        model = opened(key, prepared.trained(run))
-        for entry, figures in zip(entries, measure(stress_sets, model.answers), strict=True):
+        model = functools.partial(workshop.answers, final_params(run))
+        for entry, figures in zip(entries, measure(stress_sets, model), strict=True):
             entry[key] = figures
     record = {
         "models": {key: run.settings().method for key, run in runs.items()},
@@ -44,6 +47,28 @@ def measure_reliance(prepared: Prepared, folder: RunFolder) -> None:
         "not_editable": [spec for spec, stress in made.items() if not stress],
     }
     write_versioned(folder.reliance, record)
+
+
+def _stress_sets(workshop: Workshop) -> dict[str, StressSet | None]:
+    """A trained model meets words in short sentences that it gets right, where they show most."""
+    prepared = workshop.prepared
+    shortcuts, dev = prepared.components.shortcuts, prepared.corpus.splits["dev"].examples
+    made = {}
+    for editor in workshop.editors(workshop.original) if prepared.settings.mends else ():
+        if editor.shortcut.is_of_words:
+            sentences = editor.sentences(dev, _SENTENCES // len(shortcuts))
+            sentences = list({row.texts: row for row in sentences}.values())
+            answers = (
+                workshop.answers(workshop.original_params(), [row.texts for row in sentences])
+                if sentences
+                else []
+            )
+            right = [row for row, a in zip(sentences, answers, strict=True) if score(row, a)]
+            made[editor.shortcut.spec] = StressSet.of(
+                editor.shortcut.spec, editor.for_testing(), right
+            )
+    rows = _few(dev, len(shortcuts))
+    return {s.spec: made.get(s.spec) or s.stress_set(prepared.corpus, rows) for s in shortcuts}
 
 
 def _few(rows: Sequence[Row], sets: int) -> list[Any]:

@@ -16,7 +16,10 @@ from debias_jax.config import HELD_OUT_SHARE, settings_of
 from debias_jax.data import sources
 from debias_jax.data.examples import Split
 from debias_jax.data.formats.columns import Columns, task_of
+from debias_jax.data.labels import LabelMap
 from debias_jax.data.segments import is_unspaced
+from debias_jax.data.shortcut import Shortcut
+from debias_jax.fitting.mending import Original
 from debias_jax.models.pretrained import encoder_config
 from debias_jax.runs import hardware, resume
 from debias_jax.settings import Settings
@@ -77,6 +80,15 @@ _CHOSEN_KEYS = (
     "metric",
 )
 """All that `_choose` may set."""
+_OF_THE_MACHINE = (
+    "transformer.trained_layers",
+    "train.focus",
+    "train.steps",
+    "train.learning_rate",
+    "train.dev",
+    "train.holdout",
+)
+"""Those of a mending run that depend on whether it began on an accelerator."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,6 +130,31 @@ def defaults_for(request: Request, train: Split, workdir: Path, data_dir: Path |
     else:
         keys |= _choose(request, train, data_dir)
     return keys | resume.kept_keys(workdir)
+
+
+def defaults_for_mending(
+    request: Request,
+    original: Original,
+    train: Split,
+    shortcuts: Sequence[Shortcut],
+    label_map: LabelMap,
+    workdir: Path,
+) -> Keys:
+    """The same for `--model`, without those that the user's own flags have done away with."""
+    has_accelerator = hardware.has_accelerator(request.settings({}, {}).runtime.cpu_devices or 1)
+    keys = original.keys(
+        train, request.columns, shortcuts, label_map, has_accelerator=has_accelerator
+    )
+    if "dev" in request.data:
+        del keys["train.dev"]
+    if "train.epochs" in request.overrides:
+        del keys["train.steps"]
+    if request.overrides.get("method", keys.get("method")) != keys.get("method"):
+        keys.pop("options.method", None)
+    if request.overrides.get("train.patience"):
+        keys.pop("strength", None)
+    begun = resume.begun_run(workdir)
+    return keys | (resume.stored_values(begun, _OF_THE_MACHINE) if begun else {})
 
 
 def _choose(request: Request, train: Split, data_dir: Path | None) -> Keys:

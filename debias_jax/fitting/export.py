@@ -25,10 +25,8 @@ def export_model(model: StoredModel, output: Path, *, force: bool = False) -> bo
         if not force and not run.is_finished:
             raise UserError(f"{folder} is unfinished. Run its training again, or add --force.")
         if not force and found and found.is_worse:
-            plain = (
-                f"Export the plain model, {run.baseline.path}/, or add"
-                if run.baseline.is_finished
-                else "Add"
-            )
+            plain = "Add"
+            if run.baseline.is_finished and not run.original.is_started:
+                plain = f"Export the plain model, {run.baseline.path}/, or add"
             raise UserError(f"{folder}: {found.headline} {plain} --force to export this one.")
         return export.write(model, output, found.as_record() if found else None, model_card(run))

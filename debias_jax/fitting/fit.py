@@ -4,14 +4,18 @@ import functools
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from debias_jax.data.examples import Split
 from debias_jax.data.formats.columns import Columns
+from debias_jax.data.labels import Activation, LabelMap
 from debias_jax.data.loading import read_labelled_text, read_questions, read_split
+from debias_jax.data.shortcut import Shortcut
 from debias_jax.errors import UserError, suggest
 from debias_jax.fitting import tuning
 from debias_jax.fitting.before_after import measure_reliance
-from debias_jax.fitting.defaults import Request, defaults_for
+from debias_jax.fitting.defaults import Request, defaults_for, defaults_for_mending
+from debias_jax.fitting.mending import Original
 from debias_jax.progress import silenced
 from debias_jax.reports.document import Report
 from debias_jax.reports.layouts import write_page
@@ -36,16 +40,30 @@ def fit(
     workdir: Path,
     *,
     overrides: Mapping[str, object],
+    model: Any = None,
+    label_map: LabelMap = None,
+    activation: Activation | None = None,
     tune: bool = False,
     max_drop: float | None = None,
     seeds: int = 1,
     data_dir: Path | None = None,
 ) -> Report:
-    """Trains, measures and reports. `data` has the source of `train`, and of any set to score."""
+    """Trains, measures and reports. `data` has the source of `train`, and of any set to score.
+
+    Args:
+        model: A trained one to mend, in any form that `open_model` takes and that has weights.
+    """
     if "none" in shortcuts and len(shortcuts) > 1:
         raise UserError("--shortcut=none trains plainly, so it takes no other. Remove one.")
     if max_drop is not None and not tune:
         raise UserError("--max_drop limits what --tune may choose. Add --tune.")
+    if model is None and (label_map or activation):
+        raise UserError("--label_map and --activation say how a model is read. Give --model.")
+    if model is not None and (tune or "transformer.encoder" in overrides):
+        raise UserError(
+            "--model is mended at a strength that fit chooses itself, and is its own encoder. "
+            "Leave out --tune and transformer.encoder."
+        )
     if seeds < 1:
         raise UserError(f"seeds is {seeds}. Give 1 or more.")
     request = Request(data, columns, [s for s in shortcuts if s != "none"], overrides, tune)
@@ -55,9 +73,18 @@ def fit(
         with keeping_warnings(folder):
             if not shortcuts:
                 _log.warning("No --shortcut is given, so training is plain. `audit` suggests some.")
-            defaults = defaults_for(
-                request, _read_training_file(given, data_dir), workdir, data_dir
-            )
+            train, parsed = _read_training_file(given, data_dir)
+            if model is not None:
+                defaults = defaults_for_mending(
+                    request,
+                    Original.of(model, activation, workdir, data_dir),
+                    train,
+                    parsed,
+                    label_map,
+                    workdir,
+                )
+            else:
+                defaults = defaults_for(request, train, workdir, data_dir)
             configure = functools.partial(request.settings, defaults)
             fit_linear = functools.partial(_fit_linear, folder)
             if tune:
@@ -77,20 +104,20 @@ def fit(
 
 
 def _fit_linear(folder: RunFolder, prepared: Prepared) -> None:
-    if prepared.task.is_classification:
+    if prepared.task.is_classification and not prepared.settings.mends:
         from debias_jax.fitting import linear  # scikit-learn is slow to import.
 
         hosts.on_primary(lambda: linear.fit_and_score(prepared, folder))
 
 
-def _read_training_file(settings: Settings, data_dir: Path | None) -> Split:
-    """The training file, which must have each named column. The run need not parse it again."""
+def _read_training_file(settings: Settings, data_dir: Path | None) -> tuple[Split, list[Shortcut]]:
+    """The training file, which must have each named column, and the shortcuts."""
     source, is_table = str(settings.data["train"]), bool(settings.table.text)
     kinds = specs.FOR_CLASSES if is_table else specs.FOR_SPANS
     shortcuts = [specs.parse(spec, kinds, settings.table.text) for spec in settings.shortcuts]
     columns = columns_of(settings, shortcuts)
     if not is_table:
-        return read_split(read_questions, source, data_dir, columns=columns)
+        return read_split(read_questions, source, data_dir, columns=columns), shortcuts
     read = functools.partial(read_split, read_labelled_text, source, data_dir, name="train")
     split = read(columns=columns)
     for name in columns.others or ():
@@ -101,4 +128,4 @@ def _read_training_file(settings: Settings, data_dir: Path | None) -> Split:
             raise UserError(
                 f"{split.source} has no column {name} beside its text and label. {remedy}"
             )
-    return split
+    return split, shortcuts

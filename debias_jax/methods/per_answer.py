@@ -3,11 +3,25 @@
 import dataclasses
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
+from debias_jax.losses.distributions import IMPOSSIBLE
 from debias_jax.losses.ensembles import smooth
-from debias_jax.parts import Method, ModelOutput, Targets, Terms
+from debias_jax.parts import Encoded, Method, ModelOutput, Targets, Terms, TrainingData
 from debias_jax.parts.method import Metrics, Params, State
+
+
+def holding_unlabelled(method: Method) -> Method:
+    """The method, with the original model's answer as the target of each label that has no gold."""
+
+    def prepare(data: TrainingData) -> Encoded:
+        rows = method.prepare(data)
+        gold, own = rows.gold(), np.array(data.workshop.original(rows))
+        labelled = np.where(gold, 0, IMPOSSIBLE)
+        return rows.with_teacher(np.where(gold.any(axis=-1, keepdims=True), labelled, own))  # type: ignore[arg-type]
+
+    return method if method.params_from_stages else dataclasses.replace(method, prepare=prepare)
 
 
 def per_answer(method: Method, *, smooth_bias: bool = True) -> Method:

@@ -11,6 +11,13 @@ def plain() -> Method:
     return Method.of(lambda logits, targets: targets.cross_entropy(logits))
 
 
+def original() -> Method:
+    """The method `original`: no training at all, so that a table can show the model as it came."""
+    return dataclasses.replace(
+        plain(), params_from_stages=lambda data: data.workshop.original_params()
+    )
+
+
 def with_plain_loss(method: Method, weight: float) -> Method:
     """Trades some debiasing for in-domain accuracy. A method that is no ensemble is left alone."""
 

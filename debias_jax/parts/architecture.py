@@ -40,6 +40,10 @@ class Architecture(abc.ABC):
         """The module's top-level parameters that do not start from random values."""
         return {}
 
+    def kept_labels(self, data_dir: Path | None) -> tuple[str, ...] | None:
+        """The labels of a pretrained head that it keeps, in the order of its logits."""
+        return None
+
     def split_frozen(self, task: Task, featurizer: Any) -> tuple[nn.Module, nn.Module] | None:
         """For a built-in encoder with frozen layers: those, and the rest of `module`."""
         return None

@@ -46,6 +46,11 @@ class Encoded:
     def collate(self, rows: np.ndarray, shape: Shape) -> tuple[Any, Targets]:
         return self.texts.collate(rows, shape), self.targets(rows, shape)
 
+    def gold(self) -> np.ndarray:
+        """Every row's gold classes, for a task whose classes are the same in each row."""
+        rows = np.arange(len(self.lengths))
+        return np.asarray(self.targets(rows, self.extent(rows)).gold)
+
     def per_example(self, values: Sequence[np.ndarray]) -> np.ndarray:
         """The mean over each example's rows."""
         if self.example_index is None:

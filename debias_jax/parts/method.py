@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from jaxtyping import Array, Float
@@ -39,12 +39,18 @@ class Stage:
 
 
 BASELINE = Stage("baseline")
+ORIGINAL = Stage("original", {"method": "original"})
+"""The trained model that a run starts from, scored as it came."""
+
+Teacher = Callable[[Encoded], Sequence[np.ndarray]]
+"""A model's log-probabilities for each of some rows."""
 
 
 class TrainedStage(Protocol):
     """A finished stage, and what it makes of each row of the training data."""
 
-    def log_probs(self) -> Sequence[np.ndarray]: ...
+    def log_probs(self, rows: Encoded | None = None) -> Sequence[np.ndarray]:
+        """For the training rows, or for others that `TrainingData.encode` has made."""
 
     def hidden(self) -> np.ndarray:
         """A classifier's last hidden layer, `[rows, width]`."""
@@ -54,6 +60,25 @@ class TrainedStage(Protocol):
 
     def with_output_layer(self, kernel: np.ndarray, bias: np.ndarray) -> Params:
         """Its parameters with another last layer, for `Method.params_from_stages` to return."""
+
+
+class Workshop(Protocol):
+    """The means to make new training rows, and to consult the model that training starts from."""
+
+    def encode(self, examples: Sequence[Any]) -> Encoded:
+        """Any examples as rows. One that is no training example has uniform biases."""
+
+    def has_cue(self, examples: Sequence[Any]) -> np.ndarray:
+        """In which of them a shortcut finds a cue."""
+
+    def edits(self, teacher: Teacher, count: int) -> list[tuple[Any, Any]]:
+        """About so many pairs of an edited and a neutral row, aimed at what `teacher` leans on."""
+
+    def original_params(self) -> Params:
+        """The parameters before the first step, if the head is kept."""
+
+    def original(self, rows: Encoded) -> Sequence[np.ndarray]:
+        """That model, as a `Teacher`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +92,7 @@ class TrainingData:
     """Each example's class number. Empty unless the task is classification."""
     cells: np.ndarray
     """Each example's cell number. A cell is one group with one class. Empty without groups."""
+    workshop: Workshop = dataclasses.field(default=cast(Workshop, None), kw_only=True)
 
     @property
     def cell_sizes(self) -> np.ndarray:

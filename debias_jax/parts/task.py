@@ -26,6 +26,7 @@ Addresses = Mapping[str, str]
 
 PER_ANSWER_METHODS: Addresses = {
     "none": "debias_jax.methods.plain:plain",
+    "original": "debias_jax.methods.plain:original",
     "reweight": "debias_jax.methods.reweighting:reweight",
     "bias_product": "debias_jax.methods.ensembles:bias_product",
     "learned_mixin": "debias_jax.methods.ensembles:without_penalty",

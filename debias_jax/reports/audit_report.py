@@ -5,6 +5,7 @@ from typing import Any
 from debias_jax.metrics.comparison import leans
 from debias_jax.reports import charts
 from debias_jax.reports.document import Folded, Part, Report, Section, Table, grouped
+from debias_jax.reports.leanings import leanings_section
 from debias_jax.reports.reliance import reliance_sections, stress_set_table
 
 Record = dict[str, Any]
@@ -26,6 +27,11 @@ _CUES_IN_SUMMARY = 4
 def audit_report(audit: Record) -> Report:
     found = [shortcut for shortcut in audit["shortcuts"] if not shortcut["copies_label"]]
     sections = [Section("", _summary(audit, found), in_terminal=True)]
+    if "leans_on" in audit and "model_constant" not in audit:
+        sections = [
+            leanings_section(audit["leans_on"], audit["search"]),
+            sections[0]._replace(title="What predicts the label in the file"),
+        ]
     if audit["test"] and found:
         sections.append(Section(f"In {audit['test']}", _in_test(found), in_terminal=True))
     if audit["run"]:
@@ -60,8 +66,8 @@ def _headline(audit: Record) -> list[Part]:
         if leans(found)
     ]
     if not faults:
-        return ["No edit that was tried flips the model more than a neutral edit does."]
-    return [f"The model leans on {'; '.join(faults)}."]
+        return ["No stress set's edit flips the model more than a neutral edit does."]
+    return [f"The model uses {'; '.join(faults)}. Some of that may be real signal."]
 
 
 def _summary(audit: Record, found: list[Record]) -> list[Part]:

@@ -15,7 +15,7 @@ from debias_jax.sweeps import choose
 from debias_jax.sweeps.compare import SeedGroup, compare
 
 _SIDES = "Before", "After"
-_ALONE = "This model"
+_ALONE, _CONTROL = "This model", "Control"
 _MEANINGS = {
     "bias_accuracy": "the bias-only model alone",
     ENSEMBLE_SCORE: "the main model together with the bias, as it was trained",
@@ -43,7 +43,7 @@ def run_report(folder: RunFolder) -> Report:
         parts += class_sections.summary(seed_groups, linear)
         parts += [Section("The main model alone, in percent", scores, in_terminal=True)]
         parts += [*_details(seed_groups), *_by_shortcut(seed_groups), *trade_off.scores(results)]
-    parts += [sections.setting(seed_group, with_method=True), *choice]
+    parts += [sections.setting(seed_group, with_method=True), *choice, *_strength(folder)]
     parts += (
         sections.training_curves(seed_groups)
         + sections.gate(seed_group)
@@ -57,7 +57,10 @@ def run_report(folder: RunFolder) -> Report:
 def _seed_groups(folder: RunFolder) -> list[SeedGroup]:
     if not (pairs := verdict.seed_pairs(folder)):
         return [SeedGroup.of(_ALONE, [folder, *folder.other_seeds])]
-    return list(map(SeedGroup.of, _SIDES, zip(*pairs, strict=True)))
+    before, after = map(SeedGroup.of, _SIDES, zip(*pairs, strict=True))
+    controls = [run.baseline for _, run in pairs if run.original.is_started]
+    controls = [run for run in controls if run.is_finished]
+    return [before, SeedGroup.of(_CONTROL, controls), after] if controls else [before, after]
 
 
 def _title(folder: RunFolder) -> str:
@@ -66,7 +69,9 @@ def _title(folder: RunFolder) -> str:
         return ", ".join(filter(None, [settings.name, settings.variant, f"seed {settings.seed}"]))
     model = sections.model_name(settings)
     source = folder.record()["inputs"]["train"]["source"]
-    title = f"{Path(model).name}, trained on {Path(source).name}"
+    title = (
+        f"{Path(model).name}, {'mended' if settings.mends else 'trained'} on {Path(source).name}"
+    )
     return f"{title} against {shortened(', '.join(settings.shortcuts), 60)}".removesuffix(
         " against "
     )
@@ -86,11 +91,11 @@ def _evidence(folder: RunFolder, linear: Scores) -> list[Section]:
     first = panel(judged)
     parts = first.cells(judged)
     if first.comparison:
-        runs = zip(_SIDES, (folder.baseline, folder), strict=True)
+        runs = zip(_SIDES, (folder.before, folder), strict=True)
         outcomes = {name: run.outcomes(judged) for name, run in runs}
         rows = sections.fixed_and_broken(first.comparison, outcomes, judged)
         parts.append(Section("Rows that were fixed and broken", rows))
-    names = dict(zip(("before", "after"), _SIDES, strict=True))
+    names = dict(zip(("before", "after"), _SIDES, strict=True)) | {"control": _CONTROL}
     models = {key: names[key] for key in reliance["models"]}
     parts += reliance_sections(reliance["stress_sets"], reliance["not_editable"], models)
     parts += first.details(judged)
@@ -111,6 +116,23 @@ def _choice(folder: RunFolder) -> list[Section]:
     candidates = choose.candidates(seed_groups, sweep.get("stress"))
     chosen = [candidate for candidate in candidates if candidate.seed_group.name == sweep["chosen"]]
     return [trade_off.choice(candidates, candidate, sweep["max_drop"]) for candidate in chosen]
+
+
+def _strength(folder: RunFolder) -> list[Section]:
+    if not folder.strength.exists():
+        return []
+    record = read_versioned(folder.strength)
+    parts: list[Part] = [
+        f"The model keeps {record['strength']:.0%} of the change that training made to its weights."
+    ]
+    if tried := record["tried"]:
+        rows = [[f"{value:.2f}" for value in figures.values()] for figures in tried]
+        parts += [
+            Table([name.replace("_", " ") for name in tried[0]], rows, 0),
+            "That had the least cost on held-out training rows. The other figures are expected "
+            "values, in percent.",
+        ]
+    return [Section("The strength", parts, in_terminal=True)]
 
 
 def _details(seed_groups: Sequence[SeedGroup]) -> list[Section]:

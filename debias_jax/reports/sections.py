@@ -35,6 +35,16 @@ def setting(seed_group: SeedGroup, *, with_method: bool = False) -> Section:
         " ".join([*facts, f"Devices: {len(devices)} x {devices[0]}."]),
         f"Trained on {train['rows']:,} examples from {train['source']}.",
     ]
+    if (focus := settings.train.focus) and focus < train["rows"]:
+        lines[1] = (
+            f"Trained on the {focus:,} of {train['rows']:,} examples from {train['source']} that "
+            "teach most."
+        )
+    if settings.mends:
+        lines.append(
+            "It started from that trained model, head and all. What that model was trained on is "
+            "not known here, and any scored rows among it flatter every model."
+        )
     for name, described in record["inputs"].items():
         lines += [f"{name}: {note}" for note in notes_on_input(described)]
     if rule := decision_rule(settings):

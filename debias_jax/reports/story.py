@@ -59,6 +59,18 @@ class Story:
         }
         return {title: " ".join(sentences) for title, sentences in points.items() if sentences}
 
+    def control(self, scored: Scored) -> str:
+        """A sentence on the old model after as many steps of plain training."""
+        main = self.comparison.main
+        change = Comparison.of([(self.comparison.before, scored)]).changes[main]
+        reached = [f"{self._name(main)} to {change.after:.1f}"]
+        reached += [
+            f"the flips of {_cue(entry['spec'])} to {entry['control']['flips']['edited']:.1f}"
+            for entry in self.comparison.stress_sets
+            if "control" in entry
+        ]
+        return f"Training as long without debiasing took {', and '.join(reached)}."
+
     def _wrong(self) -> list[str]:
         before = self.comparison.before
         lagging = lagging_cells(before.problems, before.groups) if before.groups else []

@@ -53,6 +53,18 @@ _OF_RUN = {
     Conclusion.TOO_FEW_ROWS: "Too few rows to judge whether to ship this model.",
     Conclusion.NOT_COMPARED: "There is no model from before to compare this one with.",
 }
+_OF_MENDED = _OF_RUN | {
+    Conclusion.HELPED: "Ship the mended model in place of the original: mending helped.",
+    Conclusion.STILL_LEANS: "Mending helped, but the model still leans on the shortcut. Ship it in "
+    "place of the original if you can accept the price and what remains.",
+    Conclusion.NO_GAIN: "Keep the original: mending gained nothing beyond noise.",
+    Conclusion.THRESHOLD_MOVED: "Keep the original: only the threshold moved.",
+    Conclusion.UNPROVEN: "Keep the original for now: mending has a price, and these rows do not "
+    "show that it pays. Score both on more rows where the shortcut fails.",
+    Conclusion.DID_HARM: "Keep the original: mending did harm.",
+    Conclusion.CONSTANT: "Keep the original: this model's answer is constant.",
+    Conclusion.TOO_FEW_ROWS: "Keep the original for now: there are too few rows to judge.",
+}
 _OF_TWO_MODELS = {
     Conclusion.HELPED: "The new model is better.",
     Conclusion.STILL_LEANS: "The new model is better, but it still leans on a cue or a group.",
@@ -130,14 +142,17 @@ def of_run(folder: RunFolder) -> Verdict | None:
         points["Judged on"] = judged_on(scored, described)
     else:
         outcome = _outcome_of_run(folder, comparison, sets)
-        story = Story(comparison, columns, "Before, the model", metric)
+        old_model = "The original" if folder.original.is_started else "Before, the model"
+        story = Story(comparison, columns, old_model, metric)
         points = story.points(described)
+        if folder.original.is_started and folder.baseline.is_finished:
+            points["What changed"] += " " + story.control(read_scored(folder.baseline, split))
         points["What it cost"] += _price_in_domain(folder, sets)
         points["Judged on"] += _noise_left_out(folder.settings(), split, comparison.seeds)
     if rival := _beside_linear(folder, split):
         points["What remains"] = f"{points.get('What remains', '')} {rival}".strip()
     is_worse = outcome in (Conclusion.DID_HARM, Conclusion.CONSTANT)
-    headline = _OF_RUN[outcome]
+    headline = (_OF_MENDED if folder.original.is_started else _OF_RUN)[outcome]
     if outcome is Conclusion.NOT_COMPARED and folder.candidates.is_dir():
         headline = "This is the plain model, since tuning found none that is better."
     if comparison and comparison.still_flips and outcome is not Conclusion.STILL_LEANS:
@@ -152,9 +167,9 @@ def sets_by_rank(folder: RunFolder) -> list[str]:
 
 
 def seed_pairs(folder: RunFolder) -> list[tuple[RunFolder, RunFolder]]:
-    """Each seed's baseline and model, or nothing if the run has no baseline."""
-    runs = [folder, *folder.other_seeds] if folder.baseline.is_finished else []
-    return [(run.baseline, run) for run in runs if run.baseline.is_finished]
+    """Each seed's original or baseline, and its model, or nothing if the run has neither."""
+    runs = [folder, *folder.other_seeds] if folder.before.is_finished else []
+    return [(run.before, run) for run in runs if run.before.is_finished]
 
 
 def reliance_of(folder: RunFolder) -> dict[str, Any]:
@@ -217,7 +232,7 @@ def _had_fault(folder: RunFolder, comparison: Comparison, sets: Sequence[str]) -
     if any(leans(entry["before"]) for entry in comparison.stress_sets):
         return True
     could_show = False
-    for _, problems, groups in (read_scored(folder.baseline, split) for split in sets):
+    for _, problems, groups in (read_scored(folder.before, split) for split in sets):
         if groups is not None:
             if lagging_cells(problems, groups):
                 return True
@@ -245,7 +260,7 @@ def _price_in_domain(folder: RunFolder, sets: Sequence[str]) -> str:
     if not (homes := [split for split in sets[1:] if seed_group.settings.is_in_domain(split)]):
         return ""
     metric = seed_group.metric(homes[0])
-    before, after = (run.metrics()[homes[0]][metric] for run in (folder.baseline, folder))
+    before, after = (run.metrics()[homes[0]][metric] for run in (folder.before, folder))
     return f" On rows like the training data, {metric} went from {before:.1f} to {after:.1f}."
 
 

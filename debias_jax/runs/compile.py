@@ -228,11 +228,12 @@ class _Untrained:
     folder: RunFolder
     model: object
     rows: Encoded
+    examples: object
 
-    def log_probs(self) -> list[np.ndarray]:
-        first = np.array([0])
-        shape = self.rows.targets(first, self.rows.extent(first)).gold.shape[1:]
-        return [np.full(shape, -np.log(shape[-1]), np.float32)] * len(self.rows.lengths)
+    def log_probs(self, rows: Encoded | None = None) -> list[np.ndarray]:
+        first, rows = np.array([0]), rows or self.rows
+        shape = rows.targets(first, rows.extent(first)).gold.shape[1:]
+        return [np.full(shape, -np.log(shape[-1]), np.float32)] * len(rows.lengths)
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise UserError(

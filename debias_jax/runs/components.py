@@ -1,11 +1,12 @@
 """The parts that a config's names stand for."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
+import numpy as np
 
 from debias_jax.data.formats.columns import Columns
 from debias_jax.parts import Architecture, BiasModel, Method, Split, Stage, Task
@@ -39,6 +40,11 @@ class Components:
             return sorted(span for s in self.shortcuts for span in s.spans(example, limit))
 
         return locate if self.shortcuts and self.task.is_classification else None
+
+    def has_cue(self, examples: Sequence[Any]) -> np.ndarray:
+        """Which of a classifier's examples have words that one of the shortcuts finds."""
+        shortcuts = self.shortcuts if self.task.is_classification else ()
+        return np.array([any(s.locate(example) for s in shortcuts) for example in examples])
 
     def with_labels(self, labels: tuple[str, ...], texts: int | None) -> "Components":
         """The same parts, once the training data is known."""

@@ -40,7 +40,10 @@ def fit_offsets(held_out: Evaluation, settings: Settings) -> np.ndarray:
         worst = settings.optimize == "worst_group"
         groups = held_out.groups if worst else None
         offsets = [decision.best_offsets(p, _cells(p, groups), worst=worst) for p in problems]
-    return np.diff(offsets)[:, 0] if is_multi_label else offsets[0]
+    if not is_multi_label:
+        return offsets[0]
+    by_label = {p.label: shift for p, shift in zip(problems, np.diff(offsets)[:, 0], strict=True)}
+    return np.array([by_label.get(label, 0.0) for label in held_out.task.labels])
 
 
 def selection_score(held_out: Evaluation, settings: Settings) -> float:
@@ -53,17 +56,21 @@ def selection_score(held_out: Evaluation, settings: Settings) -> float:
     groups = held_out.groups if worst else None
     if groups and held_out.bias and not all(c.counts for c in all_cells(held_out.problems, groups)):
         # The cells that are too small to count are those in which the shortcut fails.
-        return _likelihood_beside_bias(held_out.problems, held_out.bias)
+        return _likelihood_beside_bias(held_out.problems, held_out.bias, held_out.task.labels)
     return fmean(
         decision.best_score(problem, _cells(problem, groups) or all_cells([problem]), worst=worst)
         for problem in held_out.problems
     )
 
 
-def _likelihood_beside_bias(problems: Sequence[Problem], bias: Ragged) -> float:
+def _likelihood_beside_bias(
+    problems: Sequence[Problem], bias: Ragged, labels: Sequence[str]
+) -> float:
     tables = np.maximum(bias.pad(int(bias.lengths[0])), BIAS_FLOOR)
     # The bias of several labels is `[rows, labels, 2]`, and has the class `1` first.
-    by_problem = [tables] if tables.ndim == 2 else tables[..., ::-1].swapaxes(0, 1)
+    by_problem = (
+        tables if p.label is None else tables[:, labels.index(p.label), ::-1] for p in problems
+    )
     return fmean(map(decision.likelihood_beside, problems, by_problem))
 
 

@@ -175,6 +175,12 @@ def read_scored(folder: RunFolder, split: str) -> Scored:
     if not is_classifier and "balanced_accuracy" not in figures:
         return Scored(np.array(outcomes["score"]))
     groups = Groups.of(outcomes["groups"]) if "groups" in outcomes else None
+    if "applies" in outcomes:  # A trained model may have more labels than the data.
+        labels = tuple(
+            label
+            for label in labels
+            if f"recall/not {label}" in figures or f"recall/{label}" in figures
+        )
     return Scored.of(_stored_problems(outcomes, labels), groups)
 
 

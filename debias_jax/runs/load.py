@@ -74,7 +74,10 @@ def opened(
         jax.tree_util.keystr(p): np.asarray(a) for p, a in jax.tree.leaves_with_path(trained.params)
     }
     origin = {"source": name, "sha256": digest(cache.fingerprint(arrays))}
-    return StoredModel(name, origin, task.labels, activation, trained, data_dir)
+    has_order = trained.settings.mends  # Its labels are as the original's maker numbered them.
+    return StoredModel(
+        name, origin, task.labels, activation, trained, data_dir, has_order=has_order
+    )
 
 
 def _of_export(

@@ -302,7 +302,7 @@ class StoredModel(OpenedModel):
 
     def read(self, source: str, columns: Columns, *, labelled: bool) -> Split:
         read = functools.partial(read_split, read_labelled_text, source, self.data_dir, name="dev")
-        has_one_logit = self.trained.record is None and len(self.labels) == 1
+        has_one_logit = self.has_order and len(self.labels) == 1
         if labelled and self.is_multi_label and has_one_logit:
             return read(columns=columns)  # It may meet two classes as well as a column of flags.
         task = self.trained.task

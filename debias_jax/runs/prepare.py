@@ -4,8 +4,11 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import logging
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from debias_jax.addresses import import_object
 from debias_jax.architectures.partly_frozen import PartlyFrozenModel
@@ -18,17 +21,27 @@ from debias_jax.ragged import Ragged
 from debias_jax.runs import groups, splits
 from debias_jax.runs.biases import drop_constant_biases, predict_biases, warn_of_extreme_biases
 from debias_jax.runs.components import Components
+from debias_jax.runs.focus import rows_that_teach
 from debias_jax.runs.resolve import resolve_plain
 from debias_jax.runs.run_folder import RunFolder
-from debias_jax.runs.trained import TrainedModel, final_params
 from debias_jax.settings import Settings, code_file, is_address, without_folder
 from debias_jax.storage import hub
 from debias_jax.storage.files import DataFile
 
+_log = logging.getLogger(__name__)
+
 InputRecords = dict[str, dict[str, Any]]
 """By name, each input's `source` and `sha256`, and whatever else a run records of it."""
 
-_OF_THE_METHOD = {"method", "entropy_weight", "plain_weight", "gate", "with_baseline", "runtime"}
+_OF_THE_METHOD = {
+    "method",
+    "entropy_weight",
+    "plain_weight",
+    "strength",
+    "gate",
+    "with_baseline",
+    "runtime",
+}
 
 
 class Preparer(contextlib.ExitStack):
@@ -82,6 +95,8 @@ class Prepared:
     stored_labels: tuple[str, ...] | None
     folders: list[RunFolder] = dataclasses.field(default_factory=list)
     """The runs that it has started, whose assets are therefore its own."""
+    workshop: Any = None
+    """Kept here by `Workshop.of`."""
 
     def suits(
         self, settings: Settings, assets_from: RunFolder | None, labels: tuple[str, ...] | None
@@ -146,15 +161,22 @@ class Prepared:
         }
 
     @functools.cached_property
+    def taught(self) -> np.ndarray:
+        """The numbers of the training examples that the main model trains on."""
+        train, focus = self.corpus.train, self.settings.train.focus
+        if focus is None or focus >= len(train):
+            return np.arange(len(train))
+        _log.info("Training on the %s rows that teach most", f"{focus:,}")
+        return rows_that_teach(focus, self._every_bias["train"], self.components.has_cue(train))
+
+    @property
+    def taught_examples(self) -> list[Any]:
+        return [self.corpus.train[row] for row in self.taught]
+
+    @functools.cached_property
     def encoded(self) -> dict[str, Encoded]:
         """Each split as the trained layers read it."""
         return {name: self.model.inputs(rows) for name, rows in self._tokenized.items()}
-
-    def trained(self, folder: RunFolder) -> TrainedModel:
-        """The finished model of a run that was made from this, with no file of the encoder read."""
-        params = final_params(folder)
-        params["model"] = self.model.with_frozen(params["model"])
-        return TrainedModel(self.components, self.featurizer, params, folder.path, folder.record())
 
     def input_records(self, settings: Settings, begun: RunFolder | None = None) -> InputRecords:
         """What must not change during a run: its data, its files, its own code and its encoder.
@@ -193,11 +215,13 @@ class Prepared:
     @functools.cached_property
     def _tokenized(self) -> dict[str, Encoded]:
         featurizer = self.featurizer  # Before the biases, which may share its word vectors.
+        examples = {name: split.examples for name, split in self.corpus.splits.items()}
+        examples["train"] = self.taught_examples
+        biases = self._every_bias
+        biases = biases | {"train": [bias.take(self.taught) for bias in biases["train"]]}
         return {
-            name: self.task.encode(
-                split.examples, featurizer, self._every_bias[name], training=name == "train"
-            )
-            for name, split in self.corpus.splits.items()
+            name: self.task.encode(rows, featurizer, biases[name], training=name == "train")
+            for name, rows in examples.items()
         }
 
 

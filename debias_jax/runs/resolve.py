@@ -16,7 +16,7 @@ from debias_jax.data.formats.columns import Columns
 from debias_jax.errors import UserError, suggest
 from debias_jax.methods.plain import plain, with_plain_loss
 from debias_jax.parts import Architecture, BiasModel, Method, Task
-from debias_jax.parts.method import BASELINE
+from debias_jax.parts.method import BASELINE, ORIGINAL
 from debias_jax.parts.task import Addresses
 from debias_jax.parts.variant import Variant
 from debias_jax.runs.components import Components
@@ -26,7 +26,7 @@ from debias_jax.shortcuts import specs
 TASKS: Addresses = {
     "spans": "debias_jax.tasks.spans:configured",
     "classification": "debias_jax.tasks.classification:ClassificationTask",
-    "multi_label": "debias_jax.tasks.multi_label:MultiLabelTask",
+    "multi_label": "debias_jax.tasks.multi_label:configured",
     "vqa": "debias_jax.tasks.vqa:configured",
 }
 
@@ -60,6 +60,8 @@ def with_method(shared: Components, settings: Settings) -> Components:
     method = _as_method(_look_up(settings, "method", task.methods))
     _check(settings, task, method, has_biases=bool(shared.biases))
     stages = {stage.folder: stage for stage in method.stages}
+    if settings.mends and settings.with_baseline and settings.method != "original":
+        stages = {ORIGINAL.folder: ORIGINAL} | stages
     if settings.train.only_unsolved or (settings.with_baseline and settings.method != "none"):
         stages.setdefault(BASELINE.folder, BASELINE)
     method = shared.variant.adapt_method(task.adapt(with_plain_loss(method, settings.plain_weight)))
@@ -91,6 +93,12 @@ def _check(settings: Settings, task: Task, method: Method, *, has_biases: bool) 
         raise UserError("--optimize, --max_fpr and --group are for classification. Leave them out.")
     if settings.optimize == "worst_group" and not has_groups:
         raise UserError("--optimize=worst_group needs groups. Give --group, or a shortcut.")
+    if not settings.mends and (settings.strength != 1 or settings.table.label_map):
+        raise UserError("strength and table.label_map are for a trained model. Use fit --model.")
+    if settings.strength == "auto" and not task.is_classification:
+        raise UserError("strength=auto is for classification. Give a number from 0 to 1.")
+    if settings.strength != 1 and settings.train.patience:
+        raise UserError("strength and train.patience both choose the last weights. Set only one.")
     if settings.makes_choices and not has_held_out:
         raise UserError(
             "optimize and train.patience choose on held-out rows. Set train.holdout, or data.dev."

@@ -14,7 +14,7 @@ from debias_jax.storage.folders import RUN
 
 Keys = Mapping[str, object]
 
-_OF_A_STAGE = {"method", "options.method", "train.only_unsolved"}
+_OF_A_STAGE = {"method", "options.method", "strength", "train.only_unsolved"}
 _SWEPT_KEYS = {"method", "options.method", "seed"}
 _FOLLOWING_VARIANT = {"variant", "entropy_weight"}
 
@@ -93,7 +93,8 @@ def _exists(path: Path) -> bool:
 
 
 def _runs(folder: Path) -> list[RunFolder]:
-    patterns = "run.json", "baseline/run.json", "*/seed-*/run.json", "*/*/seed-*/run.json"
+    patterns: tuple[str, ...] = "run.json", "baseline/run.json", "original/run.json"
+    patterns += "*/seed-*/run.json", "*/*/seed-*/run.json"
     folders = (path.parent for pattern in patterns for path in sorted(folder.glob(pattern)))
     return [RunFolder(path) for path in folders if RUN.read(path)]
 

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,12 +14,13 @@ from debias_jax.architectures.partly_frozen import PartlyFrozenModel
 from debias_jax.parts import Encoded, Method, Stage, TrainingData
 from debias_jax.parts.method import Params, TrainedStage
 from debias_jax.progress import silenced
-from debias_jax.runs import decision, output_layer
+from debias_jax.runs import decision, output_layer, strength
 from debias_jax.runs.early_stopping import EarlyStopping
 from debias_jax.runs.evaluation import Evaluation, with_averages, with_domain_accuracy
 from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.run_folder import RunFolder, write_versioned
 from debias_jax.runs.stages import FinishedStage
+from debias_jax.runs.workshop import Workshop
 from debias_jax.settings import HOLDOUT, Settings
 from debias_jax.storage.files import digest
 from debias_jax.training import hosts
@@ -35,7 +37,7 @@ from debias_jax.training.step import TrainState
 _log = logging.getLogger(__name__)
 
 
-LoadStage = Callable[[RunFolder, PartlyFrozenModel, Encoded], TrainedStage]
+LoadStage = Callable[[RunFolder, PartlyFrozenModel, Encoded, list[Any]], TrainedStage]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,6 +119,7 @@ class Run:
         with Checkpoints(self.folder.checkpoints) as checkpoints:
             if self.derived is None:
                 params, monitor = self._train(checkpoints, while_compiling)
+                params = strength.applied(params, self.settings, self.prepared, self.folder)
             else:
                 params, monitor = self.derived, self._monitor(0)
                 step, seed = jnp.int32(0), jnp.int32(self.settings.seed)
@@ -220,18 +223,16 @@ class Run:
 
 
 def _training_data(prepared: Prepared, folder: RunFolder, load_stage: LoadStage) -> TrainingData:
-    examples, rows = prepared.corpus.train, prepared.encoded["train"]
+    examples, rows = prepared.taught_examples, prepared.encoded["train"]
 
     def trained(stage: Stage) -> TrainedStage:
-        return load_stage(folder.stage(stage.folder), prepared.model, rows)
+        return load_stage(folder.stage(stage.folder), prepared.model, rows, examples)
 
-    empty = np.zeros(0, int)
-    if (classes := prepared.task.classes(examples)) is None:
-        return TrainingData(examples, rows, trained, empty, empty)
-    groups = prepared.groups["train"]
-    return TrainingData(
-        examples, rows, trained, classes, groups.cells(classes) if groups else empty
-    )
+    classes, cells = prepared.task.classes(prepared.corpus.train), np.zeros(0, int)
+    if classes is not None and (groups := prepared.groups["train"]):
+        cells = np.unique(groups.cells(classes)[prepared.taught], return_inverse=True)[1]
+    classes = np.zeros(0, int) if classes is None else classes[prepared.taught]
+    return TrainingData(examples, rows, trained, classes, cells, workshop=Workshop.of(prepared))
 
 
 def _summary(metrics: dict[str, float]) -> dict[str, float]:

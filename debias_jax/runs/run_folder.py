@@ -67,8 +67,13 @@ class RunFolder:
 
     @property
     def best(self) -> Path:
-        """Early stopping's parameters, which take the place of the last checkpoint's."""
+        """Early stopping's or a strength's parameters, in place of the last checkpoint's."""
         return self.path / "best.safetensors"
+
+    @property
+    def strength(self) -> Path:
+        """The strength that a mended model kept, and the held-out figures of those tried."""
+        return self.path / "strength.json"
 
     @property
     def linear(self) -> "RunFolder":
@@ -85,6 +90,15 @@ class RunFolder:
     @property
     def baseline(self) -> "RunFolder":
         return self.stage("baseline")
+
+    @property
+    def original(self) -> "RunFolder":
+        return self.stage("original")
+
+    @property
+    def before(self) -> "RunFolder":
+        """What this run is judged against: the model that it mends, or else its baseline."""
+        return self.original if self.original.is_started else self.baseline
 
     def for_seed(self, seed: int) -> "RunFolder":
         """Where `fit --seeds` repeats this run, and its baseline, with another seed."""

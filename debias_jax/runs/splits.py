@@ -12,6 +12,8 @@ from debias_jax.data import sampling, sources
 from debias_jax.data.catalogue import CATALOGUE
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import Split
+from debias_jax.data.labels import in_models_words
+from debias_jax.data.loading import read_labelled_text, read_split
 from debias_jax.data.seen_rows import SeenRows
 from debias_jax.errors import UserError
 from debias_jax.progress import silenced
@@ -34,12 +36,14 @@ def read_corpus(
 ) -> Corpus:
     """All of a run's splits. `labels` are those of a run that has begun, which keeps them."""
     sources.fetch_missing(settings.sources, data_dir)
+    if labels is None:
+        labels = components.architecture.kept_labels(data_dir)
     if labels is not None:
         components = components.with_labels(labels, components.task.num_text_fields)
     scored = _read_scored(settings, components, data_dir)
     parts: dict[str, dict[str, Split]] = {}
     for domain, source in settings.training_sources.items():
-        split = _read(components, "train", source, data_dir)
+        split = _read(settings, components, "train", source, data_dir)
         components.task.make_trainable(split)
         if len(settings.training_sources) > 1 or components.variant.drops_scored_contexts:
             _drop_scored_contexts(split, scored)
@@ -125,9 +129,11 @@ def _cut(split: Split, settings: Settings, labels: tuple[str, ...] | None) -> di
 
 def _without_seen_rows(splits: dict[str, Split], settings: Settings) -> dict[str, Split]:
     """The rows that choose are not trained on, and those that are scored do neither."""
-    splits, seen = dict(splits), SeenRows.of(splits["train"].examples) | _seen_by_encoder(settings)
+    splits, seen = dict(splits), SeenRows.of(splits["train"].examples)
     for name in sorted(splits.keys() - {"train"}, key=lambda n: (not _chooses(n, settings), n)):
-        splits[name] = _scorable(splits[name], name, seen, settings)
+        # A model that is mended on its own training file has seen whatever is held out of that.
+        earlier = seen if name == HOLDOUT else seen | _seen_by_encoder(settings)
+        splits[name] = _scorable(splits[name], name, earlier, settings)
         if _chooses(name, settings):
             seen |= SeenRows.of(splits[name].examples)
     return splits
@@ -147,11 +153,19 @@ def _read_scored(
     settings: Settings, components: Components, data_dir: Path | None
 ) -> dict[str, Split]:
     named = settings.evaluation_sources.items()
-    return {name: _read(components, name, source, data_dir) for name, source in named}
+    return {name: _read(settings, components, name, source, data_dir) for name, source in named}
 
 
-def _read(components: Components, name: str, source: str, data_dir: Path | None) -> Split:
-    split = components.read(source, data_dir, name=name)
+def _read(
+    settings: Settings, components: Components, name: str, source: str, data_dir: Path | None
+) -> Split:
+    if pairs := settings.table.label_map:
+        split = read_split(
+            read_labelled_text, source, data_dir, name=name, columns=components.columns
+        )
+        split = in_models_words(split, pairs, several=components.task.is_multi_label)
+    else:
+        split = components.read(source, data_dir, name=name)
     components.variant.select(split, name, source, data_dir)
     return split
 

@@ -35,6 +35,7 @@ _CHANCE_WITHOUT_CLASSES = 0.1
 _PLAIN = {
     "method": "none",
     "options.method": {},
+    "strength": 1.0,
     "with_baseline": False,
     "train.only_unsolved": False,
 }
@@ -47,31 +48,34 @@ class FinishedStage:
     folder: RunFolder
     trainable: PartlyFrozenModel
     rows: Encoded
+    examples: Sequence[Any]
 
-    def log_probs(self) -> list[np.ndarray]:
-        outputs, task = self._predict(self._objective.predict), self.trainable.task
-        examples = self.trainable.corpus.train
+    def log_probs(self, rows: Encoded | None = None) -> list[np.ndarray]:
+        if rows is not None:
+            return self._predict(self._objective.predict, rows)["log_probs"]
+        outputs, task = self._predict(self._objective.predict, self.rows), self.trainable.task
+        examples = self.examples
         predictions = task.decode(examples, self.rows, outputs)
         warn_of_weak_teacher(self.folder.path.name, task, examples, predictions)
         return outputs["log_probs"]
 
     def hidden(self) -> np.ndarray:
-        return np.array(self._predict(self._objective.summarize)["summary"])
+        return np.array(self._predict(self._objective.summarize, self.rows)["summary"])
 
     def is_unseen(self) -> np.ndarray:
         corpus = self.trainable.corpus
         with silenced():
             stage = read_corpus(self._settings, self._components, corpus.data_dir, corpus.labels)
         seen = {(example.id, example.texts) for example in stage.train}
-        return np.array([(example.id, example.texts) not in seen for example in corpus.train])
+        return np.array([(example.id, example.texts) not in seen for example in self.examples])
 
     def with_output_layer(self, kernel: np.ndarray, bias: np.ndarray) -> Params:
         return output_layer.replaced(self._params, kernel, bias)
 
-    def _predict(self, predict: Callable[..., Any]) -> dict[str, list[np.ndarray]]:
+    def _predict(self, predict: Callable[..., Any], rows: Encoded) -> dict[str, list[np.ndarray]]:
         runtime, packs = self._settings.runtime, self._model.reads_packed
         predictor = make_predictor(runtime, predict, Devices(), reads_packed=packs)
-        return predictor(self._params, self.rows, f"Asking the {self.folder.path.name}")
+        return predictor(self._params, rows, f"Asking the {self.folder.path.name}")
 
     @functools.cached_property
     def _params(self) -> Params:

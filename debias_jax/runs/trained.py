@@ -118,7 +118,7 @@ def trained_params(folder: RunFolder) -> Params:
     from debias_jax.training.checkpoints import Checkpoints  # An export needs no Orbax.
 
     params: Params | None
-    if folder.trials.exists():
+    if folder.trials.exists() or folder.strength.exists():
         params = weights.load_tree(folder.best)
     else:
         with Checkpoints(folder.checkpoints, read_only=True) as checkpoints:

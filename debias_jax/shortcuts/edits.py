@@ -11,9 +11,9 @@ import numpy as np
 from debias_jax.data import segments
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import TextExample
+from debias_jax.data.sampling import some_of
 from debias_jax.data.shortcut import Edit, Shortcut, Span, TextRow
 from debias_jax.shortcuts.cue_model import CueTable, Labelled
-from debias_jax.shortcuts.stress import sample
 from debias_jax.shortcuts.top_features import class_counts, g_statistics, top_features
 
 _Key = tuple[int, str]
@@ -43,14 +43,14 @@ def swap_cues(shortcut: Shortcut, corpus: Corpus) -> Edit | None:
     return Edit(
         "a cue is swapped for one that points elsewhere, or else removed or inserted",
         "as many neutral words are swapped, removed or inserted",
-        _CueSwap(shortcut, pool, neutral_words(train)),
+        CueSwap(shortcut, pool, neutral_words(train)),
         len(pool),
     )
 
 
 def labelled_sample(corpus: Corpus) -> Labelled:
     """Some training rows. With several labels, each common combination of them is a class."""
-    rows = [corpus.train[row] for row in sample(range(len(corpus.train)), _ROWS_FOR_CUES)]
+    rows = some_of(corpus.train, _ROWS_FOR_CUES)
     if isinstance(rows[0], TextExample):
         return Labelled.of(rows, corpus.labels)
     common = dict(collections.Counter(map(_class_of, rows)).most_common(_MOST_COMBINATIONS))
@@ -64,7 +64,7 @@ def labelled_sample(corpus: Corpus) -> Labelled:
 
 def neutral_words(train: Labelled) -> list[str]:
     """The half of the common words that says least about the label."""
-    some = train.take(sample(range(len(train.examples)), _ROWS_FOR_WORDS))
+    some = train.take(some_of(range(len(train.examples)), _ROWS_FOR_WORDS))
     table = CueTable.of_words(some)
     counts = class_counts(table.matrix, some.classes)
     rows = counts.sum(axis=1)
@@ -97,7 +97,9 @@ def _cue_pool(shortcut: Shortcut, train: Labelled) -> dict[_Key, _Cue]:
 
 
 @dataclasses.dataclass(frozen=True)
-class _CueSwap:
+class CueSwap:
+    """The usual `Edit.apply`."""
+
     shortcut: Shortcut
     pool: dict[_Key, _Cue]
     neutral_words: Sequence[str]
@@ -113,8 +115,7 @@ class _CueSwap:
             return None
         place, cue = draw.choice(misleading)
         text = row.texts[place]
-        starts = [start for start, _ in word_spans(text) if _follows_a_gap(text, start)]
-        anywhere = draw.choice(starts[:_FIRST_WORDS] or [0])
+        anywhere = draw.choice(insertion_points(text) or [0])
         at = {"start": 0, "end": len(text), "anywhere": anywhere}[self.shortcut.position]
         span = Span(place, at, at)
         return replaced(row, {span: cue}), replaced(row, {span: self._filler(cue, draw)})
@@ -224,6 +225,11 @@ def _gap(left: str, right: str) -> str:
 def word_spans(text: str) -> list[tuple[int, int]]:
     """The start and end of each word, without the punctuation."""
     return [(start, end) for start, end in segments.word_spans(text) if text[start].isalnum()]
+
+
+def insertion_points(text: str) -> list[int]:
+    """The starts of the first words that follow a space, or that need none."""
+    return [start for start, _ in word_spans(text) if _follows_a_gap(text, start)][:_FIRST_WORDS]
 
 
 def word_count(text: str) -> int:

@@ -134,6 +134,10 @@ class Lexicon(Tokens):
         lines = (line for line in file.read_text("utf-8").splitlines() if line[:1] not in ("", "#"))
         return [phrase for line in lines for phrase in line.split(", ")]
 
+    @classmethod
+    def every(cls, fields: tuple[str, ...]) -> list["Lexicon"]:
+        return [cls(f"lexicon:{name}", name, fields) for name in _LEXICONS]
+
     @property
     def description(self) -> str:
         return _LEXICONS[self.argument]

@@ -71,11 +71,6 @@ class StressSet(NamedTuple):
         return name
 
 
-def sample(rows: Sequence[int], most: int) -> list[int]:
-    """At most so many of the rows, in order, and the same ones every time."""
-    return sorted(random.Random(0).sample(rows, min(most, len(rows))))
-
-
 def _record(versions: Versions, fields: Sequence[str], label: str) -> dict[str, Any]:
     """The edited row under the user's own column names, and the other two beside it."""
     edited = versions.edited

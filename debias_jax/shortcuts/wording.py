@@ -34,6 +34,10 @@ class _OfWords(Shortcut):
     def description(self) -> str:
         return f"have {self.trait} in {self.argument}" if self.argument else f"have {self.trait}"
 
+    @property
+    def is_of_words(self) -> bool:
+        return False
+
     def features(self, example: TextRow) -> list[str]:
         names = self.field_names(example)
         return [

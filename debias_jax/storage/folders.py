@@ -58,6 +58,7 @@ RUN = Layout(
         *("metrics.json", "diagnostics.json", "curves.json", "analysis.json", "report.html"),
         *("assets", "checkpoints", "outcomes", "predictions", "reliance.json"),
         *("decision.json", "early_stopping.json", "best.safetensors", "warnings.json", "linear"),
+        "strength.json",
     ),
 )
 SWEEP = Layout(

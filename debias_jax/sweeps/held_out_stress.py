@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import cast
 
 from debias_jax.data.examples import QAExample, Split
+from debias_jax.data.sampling import some_of
 from debias_jax.progress import silenced
 from debias_jax.runs.evaluation import Evaluation
 from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.trained import TrainedModel
 from debias_jax.shortcuts import specs
-from debias_jax.shortcuts.stress import sample
 from debias_jax.storage.files import digest_rows
 from debias_jax.sweeps.compare import SeedGroup
 from debias_jax.tasks.spans import SpanTask
@@ -48,7 +48,7 @@ def stress_questions(prepared: Prepared) -> list[QAExample]:
         shortcuts.insert(0, specs.parse(settings.bias, task.shortcuts, ()))
     with silenced():
         held_out = prepared.corpus.splits[settings.holdout_name].examples
-    rows = [held_out[row] for row in sample(range(len(held_out)), _MOST_QUESTIONS)]
+    rows = some_of(held_out, _MOST_QUESTIONS)
     stress_sets = filter(None, (s.stress_set(prepared.corpus, rows) for s in shortcuts))
     edited = dict.fromkeys(versions.edited for found in stress_sets for versions in found.rows)
     return [cast(QAExample, row)._replace(id=str(number)) for number, row in enumerate(edited)]

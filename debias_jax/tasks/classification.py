@@ -37,6 +37,7 @@ class ClassificationTask(Task):
     }
     methods: ClassVar[Addresses] = {
         **Task.methods,
+        "counterfactual": "debias_jax.methods.counterfactual:counterfactual",
         "group_balanced": "debias_jax.methods.groups:group_balanced",
         "group_dro": "debias_jax.methods.groups:group_dro",
         "jtt": "debias_jax.methods.groups:jtt",

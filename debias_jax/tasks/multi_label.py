@@ -1,6 +1,8 @@
 """Several labels at once. Each is a two-class problem, as each of VQA's answers is."""
 
+import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,29 +18,41 @@ from debias_jax.data.labels import label_problem, match_several
 from debias_jax.data.loading import read_labelled_text, read_split
 from debias_jax.errors import UserError
 from debias_jax.losses.targets import Targets
-from debias_jax.methods.per_answer import per_answer
+from debias_jax.methods.per_answer import holding_unlabelled, per_answer
 from debias_jax.metrics.problems import Problem
 from debias_jax.parts.encoded import Encoded, Outputs, Shape
 from debias_jax.parts.method import Method
 from debias_jax.parts.task import PER_ANSWER_METHODS, Addresses, BiasPrediction, Outcome, Task
 from debias_jax.ragged import Ragged
+from debias_jax.settings import Settings
 from debias_jax.tables.writing import write_records
 from debias_jax.tasks.classification import ClassificationTask
 
 Examples = Sequence[MultiLabelExample]
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class MultiLabelTask(Task):
     """Saying which labels apply to a text or a pair.
 
     Predictions are probabilities, `[examples, labels]`, and a label applies from 0.5.
     """
 
+    labelled: tuple[str, ...] = ()
+    """The labels that the data has, if they are only some of a trained model's."""
+
     models: ClassVar[Addresses] = ClassificationTask.models
-    methods: ClassVar[Addresses] = PER_ANSWER_METHODS
+    methods: ClassVar[Addresses] = {
+        **PER_ANSWER_METHODS,
+        "counterfactual": ClassificationTask.methods["counterfactual"],
+    }
     shortcuts: ClassVar[Addresses] = ClassificationTask.shortcuts
     is_classification: ClassVar[bool] = True
     is_multi_label: ClassVar[bool] = True
+
+    @property
+    def scored_labels(self) -> tuple[str, ...]:
+        return tuple(label for label in self.labels if label in (self.labelled or self.labels))
 
     def read(
         self, source: str, data_dir: Path | None, *, name: str, labelled: bool, columns: Columns
@@ -70,6 +84,7 @@ class MultiLabelTask(Task):
         self.check_text_fields(split)
 
     def adapt(self, method: Method) -> Method:
+        method = holding_unlabelled(method) if self.labelled else method
         return per_answer(method, smooth_bias=False)
 
     def adapt_logits(self, logits: Array) -> Array:
@@ -88,7 +103,7 @@ class MultiLabelTask(Task):
         training: bool = False,
     ) -> Encoded:
         applies = self._gold(examples)
-        gold = np.stack([applies, ~applies], axis=-1)
+        gold = np.stack([applies, ~applies], axis=-1) & self._is_scored[:, None]
 
         def targets(rows: np.ndarray, shape: Shape) -> Targets:
             tables = (bias.take(rows).pad(len(self.labels)).astype(np.float32) for bias in biases)
@@ -101,12 +116,15 @@ class MultiLabelTask(Task):
 
     def problems(self, examples: Examples, predictions: np.ndarray) -> tuple[Problem, ...]:
         columns = zip(self.labels, self._gold(examples).T, predictions.T, strict=True)
-        return tuple(label_problem(*column) for column in columns)
+        return tuple(
+            label_problem(*column) for column in itertools.compress(columns, self._is_scored)
+        )
 
     def outcomes(self, examples: Examples, predictions: np.ndarray) -> list[Outcome]:
         """An example's score is the share of the labels that are right."""
-        scores = ((predictions >= 0.5) == self._gold(examples)).mean(axis=1).tolist()
-        answers = self.answers(examples, predictions)
+        is_right = (predictions >= 0.5) == self._gold(examples)
+        scores = is_right[:, self._is_scored].mean(axis=1).tolist()
+        answers = self.answers(examples, predictions * self._is_scored)
         return [
             Outcome(
                 row,
@@ -143,6 +161,10 @@ class MultiLabelTask(Task):
     def probabilities(self, predictions: np.ndarray) -> np.ndarray:
         return predictions
 
+    @property
+    def _is_scored(self) -> np.ndarray:
+        return np.isin(self.labels, self.scored_labels)
+
     def _gold(self, examples: Sequence[Any]) -> np.ndarray:
         """`[examples, labels]`. Rows that were read without their labels have none."""
         applying = [getattr(example, "labels", ()) for example in examples]
@@ -152,3 +174,8 @@ class MultiLabelTask(Task):
         names = (f"probability_{label}" for label in self.labels)
         probabilities = dict(zip(names, predictions.T.tolist(), strict=True))
         return {"prediction": self.answers(examples, predictions), **probabilities}
+
+
+def configured(settings: Settings) -> MultiLabelTask:
+    """The task `multi_label`."""
+    return MultiLabelTask(labelled=tuple(name for name, _ in settings.table.label_map if name))

@@ -5,7 +5,6 @@ import random
 import sys
 
 import chex
-import jax
 import numpy as np
 import pytest
 import transformers
@@ -13,10 +12,8 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from debias_jax.architectures.checkpoint import load_checkpoint
-from debias_jax.architectures.partly_frozen import PartlyFrozenModel
 from debias_jax.architectures.token_features import TokenFeaturizer
 from debias_jax.architectures.transformer import ClassifierArchitecture, ReaderArchitecture
-from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError
 from debias_jax.models.family import Head
 from debias_jax.models.pretrained import READER_HEAD
@@ -309,26 +306,6 @@ def test_lower_casing_a_cased_vocabulary_brings_a_warning_whose_remedy_works(fol
     assert not caplog.text
 
 
-@pytest.mark.parametrize(("outputs", "trained_layers"), [(2, None), (2, 1), (1, None)])
-def test_a_kept_head_gives_the_originals_answers(tmp_path, outputs, trained_layers):
-    name = str(save_bert(tmp_path, Head("SequenceClassification", outputs)))
-    rows = [("no yes .",), ("yes",)]
-    logits, _ = our_logits(load_checkpoint(name), rows)
-    expected = jax.nn.sigmoid(logits[:, 0]) if outputs == 1 else jax.nn.softmax(logits)[:, 1]
-
-    options = TransformerSettings(
-        encoder=name, max_tokens=16, keep_head=True, trained_layers=trained_layers
-    )
-    architecture = ClassifierArchitecture(options)
-    task = ClassificationTask(labels=("a", "b"))
-    corpus = Corpus({"train": Split("rows", [TextExample("", row) for row in rows])}, task.labels)
-    featurizer = architecture.new_featurizer(corpus)
-    model = PartlyFrozenModel(architecture, task, featurizer, corpus)
-    inputs = model.inputs(task.encode(corpus.train, featurizer)).texts.collate(np.arange(2), (5,))
-    found = jax.jit(model.module.apply)({"params": model.pretrained()}, inputs).logits
-    np.testing.assert_allclose(jax.nn.softmax(found)[:, 1], expected, atol=1e-5)
-
-
 def test_a_head_is_kept_only_for_its_own_task(tmp_path):
     checkpoint = load_checkpoint(str(save_bert(tmp_path, READER_HEAD)))
     options = TransformerSettings(encoder=str(tmp_path), keep_head=True)
@@ -337,7 +314,4 @@ def test_a_head_is_kept_only_for_its_own_task(tmp_path):
     chex.assert_trees_all_equal(start, checkpoint.params)
     corpus = Corpus({}, ("a", "b", "c"))
     with pytest.raises(UserError, match="is a reader"):
-        ClassifierArchitecture(options).pretrained(corpus, checkpoint.featurizer)
-    save_bert(tmp_path)
-    with pytest.raises(UserError, match="has 2 labels, but the data has 3"):
         ClassifierArchitecture(options).pretrained(corpus, checkpoint.featurizer)

@@ -1,0 +1,151 @@
+"""A shortcut's edits of short sentences, with the cues that one model leans on most."""
+
+import collections
+import dataclasses
+import itertools
+import random
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from debias_jax.data import segments
+from debias_jax.data.corpus import Corpus
+from debias_jax.data.sampling import some_of
+from debias_jax.data.shortcut import Edit, Shortcut, Span, TextRow
+from debias_jax.shortcuts import edits
+from debias_jax.shortcuts.snippets import gap_in, snippets
+
+Probabilities = Callable[[Sequence[TextRow]], np.ndarray]
+"""A model: from rows to an array with the rows first."""
+
+_PLAIN_WORDS, _WORDS_AROUND_A_CUE, _PROBE_WORDS = 9, 18, 5
+"""The most words of a sentence that gets a cue, that has one, and that tests one."""
+_ROWS_READ, _MOST_CUES, _COMMON_WORDS = 10_000, 400, 100
+_PROBES, _PROBE_SENTENCES = 3, 60
+_EVEN_SHARE = 0.3
+"""Of the edits, those whose cue is drawn without regard to the model."""
+_SWAPPED_SHARE, _EDITS_OF_A_SENTENCE = 1 / 3, 2
+_LONGEST_CUE = 60
+
+
+@dataclasses.dataclass(frozen=True)
+class Planting:
+    """Puts a cue in place of another, or of a rare word, or between two words."""
+
+    finder: Shortcut
+    cues: Sequence[tuple[int, str]]
+    """Which of a row's texts each goes into, and its spelling."""
+    weights: Sequence[float]
+    neutral_words: Sequence[str]
+    common_words: frozenset[str] | None
+    """Those that it never replaces. With None, it replaces nothing but cues."""
+
+    def __call__(self, row: TextRow, draw: random.Random) -> tuple[TextRow, TextRow]:
+        return self.plant(row, *draw.choices(self.cues, self.weights)[0])
+
+    def plant(self, row: TextRow, place: int, cue: str) -> tuple[TextRow, TextRow]:
+        """The spot depends on the row alone, so that its edits can share a neutral twin."""
+        draw = random.Random(" ".join(row.texts))
+        found = self.finder.locate(row)
+        spot = draw.choice(found) if found else self._spot(row, place, draw)
+        filler = segments.join(draw.choices(self.neutral_words, k=edits.word_count(cue)))
+        others = dict.fromkeys(found, "")
+        edited, neutral = (edits.replaced(row, others | {spot: words}) for words in (cue, filler))
+        return edited, neutral
+
+    def _spot(self, row: TextRow, place: int, draw: random.Random) -> Span:
+        text, common = row.texts[place], self.common_words
+        words = [Span(place, *span) for span in edits.word_spans(text)] if common else []
+        rare = [w for w in words if segments.lower(text[w.start : w.end]) not in (common or ())]
+        return draw.choice(rare) if rare and draw.random() < 0.5 else gap_in(row, place, draw)
+
+
+@dataclasses.dataclass(frozen=True)
+class Editor:
+    """One shortcut's edit, and the sentences that it is best made in."""
+
+    shortcut: Shortcut
+    edit: Edit
+
+    @classmethod
+    def aimed_at(cls, model: Probabilities, shortcut: Shortcut, corpus: Corpus) -> "Editor | None":
+        """A shortcut that swaps words draws them by how far they move the model.
+
+        Any other keeps the edit of its stress sets, and one that has none gives None.
+        """
+        if (edit := shortcut.edit(corpus)) is None:
+            return None
+        swap = edit.apply
+        if not isinstance(swap, edits.CueSwap) or shortcut.position != "anywhere":
+            return cls(shortcut, edit)
+        rows = some_of(corpus.train, _ROWS_READ)
+        if not (cues := _cues(swap.shortcut, rows)):
+            return cls(shortcut, edit)
+        words = collections.Counter(w for r in rows for w in segments.words(" ".join(r.texts)))
+        common = frozenset(dict(words.most_common(_COMMON_WORDS)))
+        planting = Planting(swap.shortcut, cues, [1.0] * len(cues), swap.neutral_words, common)
+        planting = dataclasses.replace(planting, weights=_weights(model, planting, rows))
+        description = (
+            "a cue is put into a short sentence, most often one that moved the first model"
+        )
+        neutral = "as many neutral words are put in the same place"
+        return cls(shortcut, Edit(description, neutral, planting, len(cues)))
+
+    def pairs(self, rows: Sequence[TextRow], count: int) -> list[tuple[TextRow, TextRow]]:
+        """At most so many edited rows, each with its neutral twin."""
+        draw = random.Random(0)
+        made = (self.edit.apply(row, draw) for row in self.sentences(rows, count))
+        return list({pair[0].texts: pair for pair in made if pair}.values())
+
+    def sentences(self, rows: Sequence[TextRow], count: int) -> list[TextRow]:
+        """So many to edit, with repeats. Those that had a cue stay natural with another."""
+        rows = random.Random(0).sample(rows, min(len(rows), _ROWS_READ))
+        if not isinstance(planting := self.edit.apply, Planting):
+            return list(rows[:count])
+        locate = planting.finder.locate
+        wanted = int(_SWAPPED_SHARE * count)
+        with_cue = list(filter(locate, snippets(filter(locate, rows), _WORDS_AROUND_A_CUE)))
+        swapped = _repeated(with_cue, min(wanted, 2 * _EDITS_OF_A_SENTENCE * len(with_cue)))
+        plain = list(itertools.filterfalse(locate, snippets(rows, _PLAIN_WORDS))) or with_cue
+        return swapped + _repeated(plain, count - len(swapped))
+
+    def for_testing(self) -> Edit:
+        """The edit without replacements, which may change an answer for good reason."""
+        if not isinstance(planting := self.edit.apply, Planting):
+            return self.edit
+        return self.edit._replace(apply=dataclasses.replace(planting, common_words=None))
+
+
+def _repeated(sentences: Sequence[TextRow], count: int) -> list[TextRow]:
+    first = sentences[: -(-count // _EDITS_OF_A_SENTENCE)]
+    return list(itertools.islice(itertools.cycle(first), count))
+
+
+def _cues(finder: Shortcut, rows: Sequence[TextRow]) -> list[tuple[int, str]]:
+    """Those that the rows have, the commonest first, and then the others that are listed."""
+    found = collections.Counter(
+        (place, row.texts[place][start:end])
+        for row in rows
+        for place, start, end in finder.locate(row)
+    )
+    listed = [(len(rows[0].texts) - 1, phrase) for phrase in finder.phrases]
+    usual: dict[tuple[int, str], tuple[int, str]] = {}
+    for place, cue in [*dict(found.most_common()), *random.Random(0).sample(listed, len(listed))]:
+        if len(cue) <= _LONGEST_CUE:
+            usual.setdefault((place, segments.lower(cue)), (place, cue))
+    return list(usual.values())[:_MOST_CUES]
+
+
+def _weights(model: Probabilities, planting: Planting, rows: Sequence[TextRow]) -> list[float]:
+    """Each cue's chance of being drawn, from a few very short sentences with it and without."""
+    draw = random.Random(0)
+    sentences = snippets(draw.sample(rows, len(rows)), _PROBE_WORDS)[:_PROBE_SENTENCES] or rows
+    probes = [
+        version
+        for cue in planting.cues
+        for sentence in draw.choices(sentences, k=_PROBES)
+        for version in planting.plant(sentence, *cue)
+    ]
+    answers = model(probes).reshape(len(planting.cues), _PROBES, 2, -1)
+    moves = np.abs(answers[:, :, 0] - answers[:, :, 1]).max(axis=-1).mean(axis=1) + 1e-9
+    return ((1 - _EVEN_SHARE) * moves / moves.sum() + _EVEN_SHARE / len(moves)).tolist()
