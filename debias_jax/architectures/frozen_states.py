@@ -165,7 +165,7 @@ class StateTexts:
         padded = np.zeros((len(rows), *shape, self.layers.width), np.float32)
         for index, row in enumerate(rows.tolist()):
             padded[index, : self.tokens.ids.lengths[row]] = found[row]
-        return StateInputs(padded, np.arange(shape[0]) < self.lengths[rows])
+        return StateInputs(padded, *self.tokens.collate(rows, shape)[1:])
 
 
 def _key(texts: TokenTexts, row: int) -> bytes:

@@ -87,7 +87,8 @@ class PartlyFrozenModel:
         """The rows as `module` reads them."""
         if self._split is None:
             return encoded
-        return dataclasses.replace(encoded, texts=self._lower(cast(TokenTexts, encoded.texts)))
+        states = self._lower(cast(TokenTexts, encoded.texts))
+        return dataclasses.replace(encoded, texts=states, tokens=encoded.texts)
 
     def with_frozen(self, params: Params) -> Params:
         """The whole model's parameters, given those of `module`. It reads nothing from disk."""

@@ -61,6 +61,17 @@ class _TransformerArchitecture(Architecture):
     def kept_labels(self, data_dir: Path | None) -> tuple[str, ...] | None:
         return self._fine_tuned(self._files(data_dir)).labels if self.options.keep_head else None
 
+    def split_frozen(
+        self, task: Task, featurizer: TokenFeaturizer
+    ) -> tuple[nn.Module, nn.Module] | None:
+        if self.options.trained_layers is None:
+            return None
+        encoder = self.encoder(featurizer.config)
+        layers = range(featurizer.config.layers)
+        frozen = max(len(layers) - self.options.trained_layers, 0)
+        lower, upper = (encoder.clone(layers=part) for part in (layers[:frozen], layers[frozen:]))
+        return LowerLayers(lower), self.module(task, featurizer).clone(encoder=upper)
+
     def describe_inputs(self, data_dir: Path | None) -> dict[str, dict[str, Any]]:
         if self.options.encoder == GENERATED:
             return {}
@@ -140,17 +151,6 @@ class ClassifierArchitecture(_TransformerArchitecture):
     def module(self, task: Task, featurizer: TokenFeaturizer) -> nn.Module:
         return TransformerClassifier(self.encoder(featurizer.config), len(task.labels))
 
-    def split_frozen(
-        self, task: Task, featurizer: TokenFeaturizer
-    ) -> tuple[nn.Module, nn.Module] | None:
-        if self.options.trained_layers is None:
-            return None
-        encoder = self.encoder(featurizer.config)
-        layers = range(featurizer.config.layers)
-        frozen = max(len(layers) - self.options.trained_layers, 0)
-        lower, upper = (encoder.clone(layers=part) for part in (layers[:frozen], layers[frozen:]))
-        return LowerLayers(lower), TransformerClassifier(upper, len(task.labels))
-
     def stock_head(self, task: Task, config: EncoderConfig) -> Head:
         return pretrained.classifier_head(config, len(task.labels))
 
@@ -163,8 +163,6 @@ class ReaderArchitecture(_TransformerArchitecture):
     is_reader = True
 
     def adapt(self, task: Task) -> Task:
-        if self.options.trained_layers is not None:
-            raise UserError("transformer.trained_layers is for classifiers. Unset it.")
         windows = self.windows
         layout = Windows(
             max_tokens=self.options.max_tokens,

@@ -5,6 +5,7 @@ the window's pieces and `[CLS]`, which stands for the rest of the passage.
 """
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
@@ -68,16 +69,31 @@ class WindowTexts:
     def extent(self, rows: np.ndarray) -> Shape:
         return (int(self.lengths[rows].max()),)
 
+    @functools.cached_property
+    def ids(self) -> Ragged:
+        return self._joined(np.arange(len(self.windows)))[0]
+
+    @functools.cached_property
+    def segments(self) -> Ragged:
+        return self._joined(np.arange(len(self.windows)))[1]
+
     def collate(self, rows: np.ndarray, shape: Shape) -> TokenInputs:
+        ids, segments = self._joined(rows)
+        return TokenInputs(ids.pad(*shape), segments.pad(*shape), ids.mask(*shape))
+
+    def _joined(self, rows: np.ndarray) -> tuple[Ragged, Ragged]:
+        """These rows' ids and segments."""
         before, between, after = (
             Ragged.from_matrix(np.tile(np.array(ids, np.int32), (len(rows), 1)))
             for ids in self.markers
         )
         question = Ragged.join([before, self.questions.take(rows), between])
         ids = Ragged.join([question, self.windows.take(rows), after])
-        mask = ids.mask(*shape)
-        segments = mask & ~question.mask(*shape)
-        return TokenInputs(ids.pad(*shape).astype(np.int32), segments.astype(np.int8), mask)
+        ends = np.repeat(ids.starts + question.lengths, ids.lengths)
+        segments = np.arange(len(ids.values)) >= ends
+        return ids.with_values(ids.values.astype(np.int32)), ids.with_values(
+            segments.astype(np.int8)
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -154,7 +170,7 @@ class Windows(SpanLayout):
         self, examples: Sequence[QAExample], encoded: Encoded, outputs: Outputs, max_span: int
     ) -> dict[str, str]:
         """The likeliest span of all windows, cut from the passage by its characters."""
-        texts = cast(WindowTexts, encoded.texts)
+        texts = cast(WindowTexts, encoded.tokens or encoded.texts)
         best = {example.id: (-np.inf, "") for example in examples}
         for row, owner in enumerate(cast(np.ndarray, encoded.example_index)):
             example, offsets = examples[owner], texts.offsets[row]

@@ -64,7 +64,7 @@ def counterfactual(
     """Trains on the shortcuts' own edits, beside the real rows.
 
     A new model learns the real rows' labels. A trained one is held to its own logits on them,
-    with its errors corrected, and learns the labels too only under an `ensemble`.
+    corrected where they have a cue, and learns the labels too only under an `ensemble`.
 
     Args:
         ensemble: The method of the real rows.
@@ -84,11 +84,10 @@ def counterfactual(
         order = np.arange(len(real))
         if mends:
             gold = data.encoded.gold()
-            is_protected = _by_row(workshop.has_cue(real), gold) & gold & is_favoured
-            weights = np.where(
-                is_protected.reshape(len(real), -1).any(axis=1), _PROTECTED_REPEATS, 1
-            )
-            held = corrected(np.array(teacher(data.encoded)), gold, margin * is_protected)
+            gold = gold & _by_row(workshop.has_cue(real), gold)  # Other rows stay as they were.
+            is_protected = (gold & is_favoured).reshape(len(real), -1).any(axis=1)
+            weights = np.where(is_protected, _PROTECTED_REPEATS, 1)
+            held = corrected(np.array(teacher(data.encoded)), gold, margin * is_favoured)
             order = np.repeat(order, weights)
         return workshop.encode([*(real[row] for row in order), *edited]).with_extras(
             reference=np.concatenate([held[order], reference], dtype=np.float32),

@@ -11,6 +11,8 @@ from debias_jax.metrics.problems import Problem
 
 LEAST_ROWS = 10
 """A smaller cell is too noisy to count: in a score, a verdict, a decision rule or a choice."""
+WITH_CUE, WITHOUT_CUE = "with a cue", "without a cue"
+"""The groups of a shortcut of words."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -27,6 +27,7 @@ class StateInputs(NamedTuple):
     """What an encoder's lower layers made of some `TokenInputs`."""
 
     states: Float[Array | np.ndarray, "batch tokens width"]
+    segments: Int[Array | np.ndarray, "batch tokens"]
     mask: Bool[Array | np.ndarray, "batch tokens"]
 
 
@@ -109,7 +110,7 @@ class LowerLayers(nn.Module):
     encoder: Encoder
 
     def __call__(self, inputs: Inputs) -> StateInputs:
-        return StateInputs(self.encoder(inputs), padded(inputs).mask)
+        return StateInputs(self.encoder(inputs), padded(inputs).segments, padded(inputs).mask)
 
 
 class TransformerReader(nn.Module):

@@ -35,6 +35,8 @@ class Encoded:
     """Each row's example, where an example may have several rows."""
     sampling_weights: np.ndarray | None = None
     """If given, each epoch draws its rows in proportion to these, with replacement."""
+    tokens: Texts | None = None
+    """What the task made, if `texts` are the states that frozen layers have given for it."""
 
     @property
     def lengths(self) -> np.ndarray:

@@ -7,7 +7,14 @@ from collections.abc import Mapping, Sequence
 from debias_jax.metrics import intervals, scores
 from debias_jax.metrics.classes import calibration, rated_groups
 from debias_jax.metrics.comparison import AT_OLD_RATE, BALANCED, MEAN, WORST, Comparison, Scored
-from debias_jax.metrics.groups import LEAST_ROWS, Cell, all_cells, counted_cells
+from debias_jax.metrics.groups import (
+    LEAST_ROWS,
+    WITH_CUE,
+    WITHOUT_CUE,
+    Cell,
+    all_cells,
+    counted_cells,
+)
 from debias_jax.reports import charts
 from debias_jax.reports.document import Part, Section, Table, grouped, shortened
 
@@ -39,6 +46,8 @@ def rows_of(cell: Cell, columns: Sequence[str]) -> str:
     if cell.group is None:
         return rows
     group = f"“{shortened(cell.group)}”"
+    if not columns and cell.group in (WITH_CUE, WITHOUT_CUE):
+        return f"{rows} {cell.group}"
     if not columns:
         return f"{rows} in which the shortcut points to {group}"
     if len(columns) > 1 or cell.group in (columns[0], f"not {columns[0]}"):

@@ -126,6 +126,8 @@ def _usual_groups(model: StoredModel, split: Split) -> Groups | None:
     try:
         with silenced():
             components = resolve_plain(settings, trained.components)
+            if found := groups.by_cue(split, components, settings):
+                return found
             corpus = splits.read_corpus(settings, components, model.data_dir, trained.task.labels)
         train = corpus.splits["train"]
         folder.check_inputs({"train": train.describe()})

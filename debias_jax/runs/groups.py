@@ -8,8 +8,10 @@ from debias_jax.data.groups import column_values, groups_in
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.errors import UserError
 from debias_jax.metrics import Groups
+from debias_jax.metrics.groups import WITH_CUE, WITHOUT_CUE
 from debias_jax.parts import Split, Task
 from debias_jax.ragged import Ragged
+from debias_jax.runs.components import Components
 from debias_jax.settings import Settings
 from debias_jax.text import normalize_value
 
@@ -37,6 +39,22 @@ def group_columns(
         return ()
     values = set(map(normalize_value, set(column_values(train, lone))))
     return (lone,) if len(values) <= _FEW_VALUES else ()
+
+
+def by_cue(split: Split, components: Components, settings: Settings) -> Groups | None:
+    """The rows with a cue and those without, for a trained model or several labels.
+
+    It is None unless every bias is a shortcut of words, and no column gives the groups.
+    """
+    shortcuts, task = components.shortcuts, components.task
+    are_words = shortcuts and all(s.is_of_words for s in shortcuts) and not settings.bias
+    if not (are_words and task.is_classification and (settings.mends or task.is_multi_label)):
+        return None
+    if settings.table.group:
+        return None
+    return Groups.of(
+        [[WITH_CUE if has else WITHOUT_CUE] for has in components.has_cue(split.examples)]
+    )
 
 
 def groups_of(

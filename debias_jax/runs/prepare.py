@@ -156,7 +156,8 @@ class Prepared:
     @functools.cached_property
     def groups(self) -> dict[str, Groups | None]:
         return {
-            name: groups.groups_of(split, self.task, self.group_columns, self.biases[name])
+            name: groups.by_cue(split, self.components, self.settings)
+            or groups.groups_of(split, self.task, self.group_columns, self.biases[name])
             for name, split in self.corpus.splits.items()
         }
 

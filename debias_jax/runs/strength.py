@@ -4,7 +4,7 @@ The weights are interpolated (Wortsman et al. 2022), so one training gives every
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 
 import jax
 import numpy as np
@@ -29,8 +29,9 @@ _FEWEST_FLIPS = 1.0
 """In percent. Removing fewer than these is worth proportionally less."""
 
 Figures = dict[str, float]
-Judge = Callable[[Params], Figures]
 """A model's figures on held-out rows. The least `cost` is best."""
+Models = Iterable[Params]
+"""One for each strength, the original first."""
 
 
 def applied(trained: Params, settings: Settings, prepared: Prepared, folder: RunFolder) -> Params:
@@ -46,8 +47,9 @@ def applied(trained: Params, settings: Settings, prepared: Prepared, folder: Run
 
     chosen, tried = settings.strength, {}
     if chosen == "auto":
-        judge = _by_flips(workshop, settings) or _by_worst_group(workshop, settings)
-        tried = {strength: judge(at(strength)) for strength in _STRENGTHS}
+        found = _by_flips(map(at, _STRENGTHS), workshop, settings.choosing_split)
+        found = found or _by_worst_group(map(at, _STRENGTHS), workshop, settings.choosing_split)
+        tried = dict(zip(_STRENGTHS, found, strict=True))
         chosen = min(tried, key=lambda strength: tried[strength]["cost"])
         _log.info("Keeping a strength of %g, the best on held-out rows", chosen)
     params = trained | at(chosen)
@@ -57,51 +59,42 @@ def applied(trained: Params, settings: Settings, prepared: Prepared, folder: Run
     return params
 
 
-def _by_flips(workshop: Workshop, settings: Settings) -> Judge | None:
+def _by_flips(models: Models, workshop: Workshop, name: str) -> list[Figures]:
     """The flips that remain, against the most recall that is lost, with a cue or overall.
 
-    Both are expected values, from the probabilities, since few held-out rows have a cue.
+    Both are expected values, from the probabilities, since few held-out rows have a cue. If
+    no shortcut has words to edit, there are none.
     """
-    prepared, name = workshop.prepared, settings.choosing_split
-    held_out = prepared.corpus.splits[name].examples
+    held_out = workshop.prepared.corpus.splits[name].examples
     editors = [e for e in workshop.editors(workshop.original) if e.shortcut.is_of_words]
     pairs = [p for editor in editors for p in editor.pairs(held_out, _HELD_OUT_EDITS)]
     if not pairs:
-        return None
+        return []
     edits = workshop.encode([row for pair in pairs for row in pair])
     scores = np.array(workshop.original(edits))
     is_paired = Pairing.of(scores[::2], scores[1::2], edits.gold()[::2]).is_paired
     if not is_paired.any():
-        return None
+        return []
     sets = [np.ones(len(held_out), bool), workshop.has_cue(held_out)]
 
-    def measure(params: Params) -> tuple[float, np.ndarray]:
+    flips, recalls = [], []
+    for params in models:
         answers = np.exp(workshop.outputs(params, edits)["log_probs"]).reshape(len(pairs), 2, -1)
-        flips = np.abs(answers[:, 0] - answers[:, 1]).max(axis=1)[is_paired].mean()
-        return 100 * float(flips), _recalls(workshop, params, name, sets)
-
-    first_flips, first_recalls = measure(workshop.original_params())
-
-    def judge(params: Params) -> Figures:
-        flips, recalls = measure(params)
-        lost = float(np.max(first_recalls - recalls, initial=0))
-        cost = 100 * flips / max(first_flips, _FEWEST_FLIPS) + _PRICE_OF_RECALL * lost
-        return {"flips": flips, "recall_lost": lost, "cost": cost}
-
-    return judge
+        flips.append(100 * np.abs(answers[:, 0] - answers[:, 1]).max(axis=1)[is_paired].mean())
+        recalls.append(_recalls(workshop, params, name, sets))
+    lost = np.max(recalls[0] - np.array(recalls), axis=1, initial=0)
+    costs = 100 * np.array(flips) / max(flips[0], _FEWEST_FLIPS) + _PRICE_OF_RECALL * lost
+    table = np.transpose([flips, lost, costs]).tolist()
+    return [dict(zip(("flips", "recall_lost", "cost"), row, strict=True)) for row in table]
 
 
-def _by_worst_group(workshop: Workshop, settings: Settings) -> Judge:
-    """For a shortcut with no words to edit: the least expected recall, in any group."""
-    prepared, name = workshop.prepared, settings.choosing_split
+def _by_worst_group(models: Models, workshop: Workshop, name: str) -> list[Figures]:
+    """The least expected recall, in any group."""
+    prepared = workshop.prepared
     groups, count = prepared.groups[name], len(prepared.corpus.splits[name].examples)
     sets = [np.ones(count, bool), *(groups.mask.T if groups else ())]
-
-    def judge(params: Params) -> Figures:
-        worst = float(np.min(_recalls(workshop, params, name, sets), initial=100))
-        return {"worst_recall": worst, "cost": 100 - worst}
-
-    return judge
+    worst = [float(np.min(_recalls(workshop, p, name, sets), initial=100)) for p in models]
+    return [{"worst_recall": recall, "cost": 100 - recall} for recall in worst]
 
 
 def _recalls(

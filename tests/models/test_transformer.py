@@ -139,7 +139,7 @@ def test_two_halves_equal_the_whole(family, split):
 
     @jax.jit
     def run(params):
-        states = StateInputs(lower.apply({"params": params["encoder"]}, INPUTS), INPUTS.mask)
+        states = StateInputs(lower.apply({"params": params["encoder"]}, INPUTS), *INPUTS[1:])
         variables = {"params": params}
         return states, upper.apply(variables, states), whole.apply(variables, INPUTS)
 
