@@ -2,6 +2,7 @@
 
 No preset: the paper's settings. Its published accuracy is 66.2 on HANS and 84.0 on MNLI.
 :small     One epoch of a 2-layer BERT on 57,032 pairs. About 2 minutes on one core.
+:mend      Mends a trained entailment model, which saw SNLI too. Not the paper's setting.
 :demo      Generated data and no network. Under a minute.
 
 docs/results.md has the measured scores.
@@ -10,7 +11,20 @@ docs/results.md has the measured scores.
 from ml_collections import ConfigDict
 
 from debias_jax.config import with_preset
-from debias_jax.presets import entailment_demo, entailment_small, set_entailment_models
+from debias_jax.presets import (
+    MENDING,
+    TWO_LAYER_BERT,
+    entailment_demo,
+    entailment_small,
+    set_entailment_models,
+)
+
+MEND = MENDING | {
+    "method": "bias_product",
+    "transformer.encoder": "cross-encoder/nli-MiniLM2-L6-H768",
+    "words.vectors": f"hub:{TWO_LAYER_BERT}",
+    "train.focus": 5_500,
+}
 
 
 def get_config(preset: str = "") -> ConfigDict:
@@ -21,4 +35,5 @@ def get_config(preset: str = "") -> ConfigDict:
     config.entropy_weight = 0.03
     config.data = {"train": "mnli:train", "dev": "mnli:dev", "hans": "hans:test"}
     set_entailment_models(config)
-    return with_preset(config, preset, small=entailment_small(config), demo=entailment_demo(config))
+    small, demo = entailment_small(config), entailment_demo(config)
+    return with_preset(config, preset, small=small, mend=MEND, demo=demo)

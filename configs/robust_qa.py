@@ -2,6 +2,7 @@
 
 No preset: the paper's settings. MoE-Base's published F1 is 69.6 in domain and 48.8 out of it.
 :small     One epoch of a 2-layer BERT on at most 7,500 questions of each set. About 5 minutes.
+:mend      Starts from a DistilBERT that was trained on SQuAD. Not the report's setting.
 :demo      Generated data and no network. Under a minute.
 
 docs/results.md has the measured scores.
@@ -10,7 +11,7 @@ docs/results.md has the measured scores.
 from ml_collections import ConfigDict
 
 from debias_jax.config import follow, with_preset
-from debias_jax.presets import TWO_LAYER_BERT
+from debias_jax.presets import MENDING, TRAINED_READER, TWO_LAYER_BERT
 
 IN_DOMAIN = ("squad", "newsqa", "natural_questions")
 OUT_OF_DOMAIN = ("duorc", "race", "relation_extraction")
@@ -41,6 +42,21 @@ SMALL = NARROW | {
     "train.epochs": 1,
     "train.learning_rate": 5e-4,
 }
+MEND = (
+    NARROW
+    | MENDING
+    | {
+        "data.train_squad": "squad:train[:10%]",
+        "data.squad": "squad:dev[:5%]",
+        "data.train_newsqa": "mrqa:newsqa_dev[:80%]",
+        "data.newsqa": "mrqa:newsqa_dev[95%:]",
+        "data.train_natural_questions": "mrqa:natural_questions_dev[:80%]",
+        "data.natural_questions": "mrqa:natural_questions_dev[90%:]",
+        "transformer.encoder": TRAINED_READER,
+        "reader.empty_windows": 0.25,
+        "train.max_examples": 600,
+    }
+)
 DEMO = (
     NARROW
     | {f"data.{prefix}{name}": None for prefix in ("", "train_") for name in IN_DOMAIN}
@@ -71,4 +87,4 @@ def get_config(preset: str = "") -> ConfigDict:
     config.train.schedule = "constant"
     steps = {"moe_base": 30_000, "moe_domain": 20_000, "moe_adversarial": 25_000}
     config.train.steps = follow(config, "variant", baseline=45_000, adversarial=45_000, **steps)
-    return with_preset(config, preset, small=SMALL, demo=DEMO)
+    return with_preset(config, preset, small=SMALL, mend=MEND, demo=DEMO)

@@ -2,6 +2,7 @@
 
 No preset: the paper's settings. Its published F1 is 75.9 on dev and 51.8 on AddSent.
 :small     1.5 epochs of a narrow reader, with no large download. About 17 minutes on one core.
+:mend      A trained DistilBERT, whose answers are divided by the bias. Not the paper's setting.
 :demo      Generated data and no network. Under a minute.
 
 With --config.model=transformer the reader is DistilBERT. docs/results.md has the measured scores.
@@ -10,9 +11,16 @@ With --config.model=transformer the reader is DistilBERT. docs/results.md has th
 from ml_collections import ConfigDict
 
 from debias_jax.config import follow, with_preset
-from debias_jax.presets import NARROW_READER, TINY_READER, TWO_LAYER_BERT
+from debias_jax.presets import MENDING, NARROW_READER, TINY_READER, TRAINED_READER, TWO_LAYER_BERT
 
 SPLITS = ("train", "dev", "add_sent", "add_one_sent")
+
+MEND = MENDING | {
+    "model": "transformer",
+    "method": "divide_by_bias",
+    "transformer.encoder": TRAINED_READER,
+    "train.focus": 4_000,
+}
 
 
 def get_config(preset: str = "") -> ConfigDict:
@@ -44,4 +52,4 @@ def get_config(preset: str = "") -> ConfigDict:
     }
     demo = TINY_READER | {f"data.{split}": f"generated:facts:{split}" for split in SPLITS}
     demo["train.learning_rate"] = by_model(1e-2, 3e-3)
-    return with_preset(config, preset, small=small, demo=demo)
+    return with_preset(config, preset, small=small, mend=MEND, demo=demo)

@@ -188,7 +188,11 @@ def compare(
 
 
 def load(
-    folder: Location, *, trust_code: bool = False, activation: "Activation | None" = None
+    folder: Location,
+    *,
+    trust_code: bool = False,
+    activation: "Activation | None" = None,
+    no_answer_threshold: float | None = None,
 ) -> "Model":
     """A model to predict with. Loading it changes none of JAX's settings.
 
@@ -196,10 +200,13 @@ def load(
         folder: A run, an export, or a `transformers` classifier or reader, by folder or hub name.
         trust_code: Lets a model that is a user's own part import, and so run, its code.
         activation: `softmax` or `sigmoid`, for a classifier whose config does not say.
+        no_answer_threshold: A reader answers "" if the log-odds of no answer are higher. By
+            default a run or an export has its own, and any other reader always answers.
     """
     from debias_jax.runs.load import load_model
 
-    return Model(load_model(str(folder), trust_code=trust_code, activation=activation))
+    model = load_model(str(folder), trust_code=trust_code, activation=activation)
+    return Model(model if no_answer_threshold is None else model.abstaining(no_answer_threshold))
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -8,8 +8,10 @@ from ml_collections import ConfigDict, FieldReference
 from debias_jax.config import follow
 
 __all__ = [
+    "MENDING",
     "NARROW_READER",
     "TINY_READER",
+    "TRAINED_READER",
     "TWO_LAYER_BERT",
     "entailment_demo",
     "entailment_small",
@@ -17,6 +19,7 @@ __all__ = [
 ]
 
 TWO_LAYER_BERT = "google/bert_uncased_L-2_H-128_A-2"
+TRAINED_READER = "distilbert/distilbert-base-cased-distilled-squad"
 
 NARROW_READER: dict[str, object] = {
     "words.vectors": "hub:sentence-transformers/all-MiniLM-L6-v2",
@@ -34,6 +37,18 @@ NARROW_READER: dict[str, object] = {
     "train.warmup": 0.03,
     "runtime.max_shapes": 8,
 }
+MENDING: dict[str, object] = {
+    "transformer.keep_head": True,
+    "transformer.trained_layers": 2,
+    "train.steps": None,
+    "train.epochs": 1,
+    "train.learning_rate": 5e-5,
+    "train.schedule": "linear",
+    "train.warmup": 0.1,
+    "train.clip_norm": 1.0,
+    "runtime.max_shapes": 4,
+}
+"""One epoch of a trained model's top two layers, which a CPU can afford."""
 TINY_READER = NARROW_READER | {
     "words.vectors": "generated:vectors:32",
     "words.char_filters": 8,

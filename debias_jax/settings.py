@@ -140,6 +140,7 @@ class ReaderSettings(Section):
     max_question_tokens: Count = 64
     max_answer_tokens: Count = 30
     empty_windows: Annotated[float, Field(ge=0, le=1)] = 1.0
+    abstains: bool = False
 
 
 class DomainSettings(Section):
@@ -232,7 +233,7 @@ class Settings(Section):
     options: OptionSettings = OptionSettings()
     entropy_weight: Weight = 0.0
     plain_weight: Weight = 0.0
-    strength: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = 1.0
+    strength: Annotated[float, Field(ge=0, le=2)] | Literal["auto"] = 1.0
     gate: GateSettings = GateSettings()
     optimize: Literal["worst_group", "balanced", "accuracy"] | None = None
     max_fpr: Annotated[float, Field(gt=0, lt=1)] | None = None
@@ -307,7 +308,8 @@ class Settings(Section):
     @property
     def makes_choices(self) -> bool:
         """Whether the run fits a rule, or picks a step or a strength, on held-out rows."""
-        return self.has_decision_rule or self.train.patience is not None or self.strength == "auto"
+        has_rule = self.has_decision_rule or self.reader.abstains
+        return has_rule or self.train.patience is not None or self.strength == "auto"
 
     @property
     def mends(self) -> bool:

@@ -1,7 +1,7 @@
 """How a reader's rows and classes are laid out. By default, the classes are a passage's words."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,6 +13,14 @@ from debias_jax.parts.encoded import Encoded, Outputs, Shape
 from debias_jax.ragged import Ragged
 
 _PASSAGE = 1
+
+
+class Candidate(NamedTuple):
+    """A question's likeliest answer."""
+
+    answer: str
+    doubt: float = -np.inf
+    """The log-odds of no answer against this one, if the layout has such a class."""
 
 
 class SpanLayout:
@@ -46,14 +54,16 @@ class SpanLayout:
 
     def decode(
         self, examples: Sequence[QAExample], encoded: Encoded, outputs: Outputs, max_span: int
-    ) -> dict[str, str]:
+    ) -> dict[str, Candidate]:
         """Each answer is cut from the passage itself, so its spacing and accents are kept."""
-        answers = dict.fromkeys((example.id for example in examples), "")
+        answers = dict.fromkeys((example.id for example in examples), Candidate(""))
         for row, example in enumerate(examples):
             offsets = cast(Any, encoded.texts).offsets[row]
             if len(offsets):
                 first, last = best_span(outputs["log_probs"][row][:, : len(offsets)], max_span)
-                answers[example.id] = example.passage[offsets[first, 0] : offsets[last, 1]]
+                answers[example.id] = Candidate(
+                    example.passage[offsets[first, 0] : offsets[last, 1]]
+                )
         return answers
 
 

@@ -176,7 +176,7 @@ class ReaderArchitecture(_TransformerArchitecture):
 
     def module(self, task: Task, featurizer: TokenFeaturizer) -> nn.Module:
         router = self.router() if self.router else None
-        return TransformerReader(self.encoder(featurizer.config), router)
+        return TransformerReader(self.encoder(featurizer.config), router, self.options.keep_head)
 
     def stock_head(self, task: Task, config: EncoderConfig) -> Head | None:
         return None if self.router else pretrained.READER_HEAD

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from debias_jax.architectures.span_layout import SpanLayout, best_span, follow_words
+from debias_jax.architectures.span_layout import Candidate, SpanLayout, best_span, follow_words
 from debias_jax.data.examples import QAExample
 from debias_jax.data.words import overlapping, tokenize
 from debias_jax.errors import UserError
@@ -139,7 +139,8 @@ class Windows(SpanLayout):
         if training and self.empty_windows < 1:
             drawn = np.random.default_rng(0).random(windows.shape[1]) < self.empty_windows
             answered = np.array([bool(spans_in(*window)) for window in windows.T])
-            windows = windows[:, answered | drawn]
+            has_none = np.array([not example.spans for example in examples])[windows[0]]
+            windows = windows[:, answered | drawn | has_none]
         example_index, firsts, lengths = windows
         texts = WindowTexts(
             questions.take(example_index),
@@ -168,19 +169,27 @@ class Windows(SpanLayout):
 
     def decode(
         self, examples: Sequence[QAExample], encoded: Encoded, outputs: Outputs, max_span: int
-    ) -> dict[str, str]:
-        """The likeliest span of all windows, cut from the passage by its characters."""
+    ) -> dict[str, Candidate]:
+        """The likeliest span of all windows, cut from the passage by its characters.
+
+        A question has no answer only as surely as its least empty window has none.
+        """
         texts = cast(WindowTexts, encoded.tokens or encoded.texts)
         best = {example.id: (-np.inf, "") for example in examples}
+        empty = dict.fromkeys(best, 0.0)
         for row, owner in enumerate(cast(np.ndarray, encoded.example_index)):
             example, offsets = examples[owner], texts.offsets[row]
+            empty[example.id] = min(empty[example.id], outputs["log_probs"][row][:, 0].sum())
             if len(offsets):
                 log_probs = outputs["log_probs"][row][:, texts.place(row)]
                 first, last = best_span(log_probs, max_span)
                 score = log_probs[0, first] + log_probs[1, last]
                 if score > best[example.id][0]:
                     best[example.id] = score, example.passage[offsets[first, 0] : offsets[last, 1]]
-        return {key: answer.strip() for key, (_, answer) in best.items()}
+        return {
+            key: Candidate(answer.strip(), float(empty[key] - score))
+            for key, (score, answer) in best.items()
+        }
 
 
 def _cut_bias(scores: np.ndarray, first: int, length: int) -> tuple[np.ndarray, np.ndarray]:

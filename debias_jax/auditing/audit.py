@@ -10,6 +10,7 @@ from debias_jax.auditing.model import AuditedModel, Results, take_predictions
 from debias_jax.auditing.questions import AuditedQuestions
 from debias_jax.auditing.tables import AuditedTable
 from debias_jax.data import sources
+from debias_jax.data.examples import Split
 from debias_jax.data.formats.columns import Columns, task_of
 from debias_jax.data.labels import LabelMap
 from debias_jax.data.sampling import some_of
@@ -74,11 +75,14 @@ def audit(
             opened = open_model(
                 model, data_dir=data_dir, trust_code=trust_code, activation=activation
             )
+            unanswerable = Split("", list(data.unanswerable))
+            opened = opened.for_scoring(unanswerable)
             audited = AuditedModel.of(
                 opened, data.train, data.test, columns, label_map, max_examples
             )
             lists = Lexicon.every(columns.text) if lexicons else []
             record |= audited.leanings(data.corpus, lists, max_calls)
+            record |= audited.abstentions(unanswerable, max_examples)
 
         findings = Findings.of(data.trials(named), shortcuts)
         rows = audited.examples if audited else data.train.examples

@@ -81,13 +81,19 @@ def compare(
     with no_more_open_than([sources.path_of(source)]), locks.lock(workdir), cache.bypassed():
         folders.COMPARISON.check_workdir(workdir)
         split = read_split(
-            reader, source, data_dir, name="dev", columns=columns._replace(others=None)
+            reader,
+            source,
+            data_dir,
+            name="dev",
+            columns=columns._replace(others=None),
+            unanswerable=True,
         )
         named_groups(split, group)
         models = {
             side: open_model(model, data_dir=data_dir, trust_code=trust_code, activation=activation)
             for side, model in zip(_SIDES, (old, new), strict=True)
         }
+        models = {side: model.for_scoring(split) for side, model in models.items()}
         split = _unseen(split, list(models.values()))
         pair = _score_both(
             list(models.values()), split, columns, label_map, groups_in(split, group)

@@ -146,6 +146,14 @@ class AuditedModel:
         search = Search(ask, vocabulary, outcomes, neutral_words, max_calls)
         return search.run(scored, _gold(scored, corpus.labels))
 
+    def abstentions(self, unanswerable: Split, most: int) -> dict[str, Any]:
+        """How often a reader gives no answer, to questions that have none and to the others."""
+        if not (rows := some_of(self.opened.unseen(unanswerable).examples, most)):
+            return {}
+        sets = {"unanswerable": rows, "answerable": self.examples}
+        answers = {k: self.opened.answers([row.texts for row in v]) for k, v in sets.items()}
+        return {"model_abstains": {k: 100 * v.count("") / len(v) for k, v in answers.items()}}
+
     def results(self, stress_sets: Sequence[StressSet]) -> Results:
         opened, examples = self.opened, self.examples
         changed = [row for edited in stress_sets for versions in edited.rows for row in versions]

@@ -15,13 +15,14 @@ import numpy as np
 from debias_jax.auditing.trials import Check, GainEstimate, Trial
 from debias_jax.data import sampling
 from debias_jax.data.corpus import Corpus
-from debias_jax.data.examples import Split
+from debias_jax.data.examples import QAExample, Split
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.loading import read_questions, read_split
 from debias_jax.data.sampling import assign_folds
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.data.words import TopWords, top_words
 from debias_jax.errors import UserError
+from debias_jax.metrics.squad import UNANSWERABLE
 from debias_jax.shortcuts import specs
 from debias_jax.shortcuts.questions import SentenceShortcut
 from debias_jax.text import normalize_name
@@ -35,6 +36,8 @@ class AuditedQuestions:
 
     train: Split
     test: Split | None
+    unanswerable: Sequence[QAExample]
+    """Those of the test file, or else of the training file. They have no sentence to find."""
 
     labels: ClassVar[tuple[str, ...]] = ()
     kinds: ClassVar = specs.FOR_SPANS
@@ -46,17 +49,24 @@ class AuditedQuestions:
         cls, source: str, test: str | None, _: Columns, data_dir: Path | None
     ) -> "AuditedQuestions":
         def read(name: str, source: str) -> Split:
-            split = read_split(read_questions, source, data_dir, name=name)
+            return read_split(read_questions, source, data_dir, name=name, unanswerable=True)
+
+        def answered(whole: Split) -> Split:
+            split = dataclasses.replace(whole, remarks=dict(whole.remarks))
             unplaced = [example.id for example in split.examples if not example.spans]
-            split.drop(unplaced, "unplaced answer(s) left out")
+            split.drop(unplaced, "question(s) with no placed answer left out of the search")
             return split
 
-        return cls(read("train", source), read("dev", test) if test else None)
+        train, tested = read("train", source), read("dev", test) if test else None
+        lacking = [e for e in (tested or train).examples if e.accepted == UNANSWERABLE]
+        return cls(answered(train), tested and answered(tested), lacking)
 
     def sampled(self) -> "AuditedQuestions":
         """The same with as many questions as a search needs."""
         test = self.test and sampling.sample(self.test, _MOST_QUESTIONS)
-        return AuditedQuestions(sampling.sample(self.train, _MOST_QUESTIONS), test)
+        return AuditedQuestions(
+            sampling.sample(self.train, _MOST_QUESTIONS), test, self.unanswerable
+        )
 
     @property
     def corpus(self) -> Corpus:

@@ -41,6 +41,7 @@ class AuditedTable:
 
     kinds: ClassVar = specs.FOR_CLASSES
     always_stressed: ClassVar[tuple[str, ...]] = ()
+    unanswerable: ClassVar[Sequence[Any]] = ()
 
     @classmethod
     def read(

@@ -62,7 +62,7 @@ Config = Annotated[
     str,
     Parameter(
         metavar="CONFIG[:PRESET]",
-        help="A config file or a packaged config's name. The presets are small and demo.",
+        help="A config file or a packaged config's name. The presets are small, mend and demo.",
     ),
 ]
 DataDir = Annotated[
@@ -158,12 +158,14 @@ class Stored:
     Args:
         workdir: A run.
         model: An export, or a transformers classifier or reader by its name or folder.
+        no_answer_threshold: A reader gives no answer if the log-odds of that are higher. Try 0.
         features: The images of visual questions. By default, the training's.
     """
 
     workdir: Workdir | None = None
     model: Annotated[str | None, Parameter(metavar="NAME_OR_DIR")] = None
     activation: Activation = None
+    no_answer_threshold: Annotated[float | None, Parameter(metavar="X")] = None
     features: Source | None = None
     trust_code: TrustCode = False
 
@@ -175,7 +177,7 @@ class Stored:
 
         if self.workdir is not None:
             RunFolder(self.workdir).record()  # It refuses a folder that is no run.
-        return load_model(
+        model = load_model(
             str(self.model or self.workdir),
             data_dir,
             self.features,
@@ -183,6 +185,8 @@ class Stored:
             activation=self.activation,
             configure_jax=True,
         )
+        threshold = self.no_answer_threshold
+        return model if threshold is None else model.abstaining(threshold)
 
 
 @Parameter(name="*", group="Several hosts")

@@ -32,7 +32,6 @@ class Request:
     name: str
     labelled: bool
     columns: Columns
-    unanswerable: bool = False
 
     def locate(self, like: str | None = None) -> DataFile:
         return sources.locate(self.source, self.data_dir, like=like, encoding=self.columns.encoding)
@@ -73,7 +72,10 @@ def read_split(
         unanswerable: Keeps the questions that have no answer, as a set to be scored must.
     """
     whole, share, side = parsed = sources.parse(source)
-    split = _read_whole(reader, Request(whole, data_dir, name, labelled, columns, unanswerable))
+    split = _read_whole(reader, Request(whole, data_dir, name, labelled, columns))
+    if not unanswerable and (ids := unanswerable_in(split)):
+        split.drop(ids, "unanswerable question(s) skipped")
+    split.sha256 = split.sha256 or digest_rows(split.examples)
     if side:
         if not (labelled and all(isinstance(e, VisualExample) for e in split.examples)):
             raise UserError(f"{source}: only annotated visual questions can be re-split.")
@@ -89,6 +91,11 @@ def read_split(
     if not split.examples:
         raise UserError(f"{split.source}: it has no usable examples. Check the file.")
     return split
+
+
+def unanswerable_in(split: Split) -> list[str]:
+    """The ids of the questions that have no answer."""
+    return [e.id for e in split.examples if isinstance(e, QAExample) and e.accepted == UNANSWERABLE]
 
 
 def with_whole_names(columns: Columns, source: str) -> Columns:
@@ -154,20 +161,8 @@ def _read_whole(reader: Reader, request: Request) -> Split:
     return dataclasses.replace(split, examples=list(split.examples), remarks=dict(split.remarks))
 
 
-def _skip_unanswerable(split: Split) -> None:
-    examples, split.examples = split.examples, []
-    for example in examples:
-        if isinstance(example, QAExample) and example.accepted == UNANSWERABLE:
-            split.remark("unanswerable question(s) skipped", example.id)
-        else:
-            split.examples.append(example)
-
-
 def _parse(reader: Reader, request: Request) -> Split:
     split = reader(request)
-    if not request.unanswerable:
-        _skip_unanswerable(split)
-    split.sha256 = split.sha256 or digest_rows(split.examples)
     for line in split.describe_remarks():
         _log.warning("%s", line)
     entry = CATALOGUE.get(request.source)

@@ -38,7 +38,9 @@ def measure_reliance(prepared: Prepared, folder: RunFolder) -> None:
     runs = {"before": folder.before, **control, "after": folder} if stress_sets else {}
     runs = {key: run for key, run in runs.items() if run.is_finished}
     for key, run in runs.items():
-        model = functools.partial(workshop.answers, final_params(run))
+        model = functools.partial(
+            workshop.answers, prepared.task.load(run.assets), final_params(run)
+        )
         for entry, figures in zip(entries, measure(stress_sets, model), strict=True):
             entry[key] = figures
     record = {
@@ -58,11 +60,8 @@ def _stress_sets(workshop: Workshop) -> dict[str, StressSet | None]:
         if editor.shortcut.is_of_words:
             sentences = editor.sentences(dev, _SENTENCES // len(shortcuts))
             sentences = list({row.texts: row for row in sentences}.values())
-            answers = (
-                workshop.answers(workshop.original_params(), [row.texts for row in sentences])
-                if sentences
-                else []
-            )
+            texts = [row.texts for row in sentences]
+            answers = workshop.answers(prepared.task, workshop.original_params, texts)
             right = [row for row, a in zip(sentences, answers, strict=True) if score(row, a)]
             made[editor.shortcut.spec] = StressSet.of(
                 editor.shortcut.spec, editor.for_testing(), right

@@ -17,6 +17,7 @@ from debias_jax.data import sources
 from debias_jax.data.examples import Split
 from debias_jax.data.formats.columns import Columns, task_of
 from debias_jax.data.labels import LabelMap
+from debias_jax.data.loading import unanswerable_in
 from debias_jax.data.segments import is_unspaced
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.fitting.mending import Original
@@ -31,6 +32,7 @@ Keys = dict[str, Any]
 
 _MOST_EPOCHS = 20
 _PATIENCE = 2
+_LEAST_UNANSWERABLE = 0.02
 _WIDEST_SMALL_ENCODER = 256
 
 _FOR_AN_ENCODER: Keys = {
@@ -51,6 +53,12 @@ _FOR_QUESTIONS: Keys = presets.NARROW_READER | {
     "entropy_weight": 2.0,
     "transformer.max_tokens": 384,
 }
+_THAT_ABSTAINS: Keys = {
+    "model": "transformer",
+    "reader.abstains": True,
+    "transformer.encoder": "sentence-transformers/all-MiniLM-L6-v2",
+}
+"""BiDAF has no class for no answer."""
 _ON_A_CPU: Keys = {
     "transformer.encoder": "sentence-transformers/all-MiniLM-L6-v2",
     "transformer.trained_layers": 1,
@@ -78,6 +86,8 @@ _CHOSEN_KEYS = (
     "train.patience",
     "optimize",
     "metric",
+    "model",
+    "reader.abstains",
 )
 """All that `_choose` may set."""
 _OF_THE_MACHINE = (
@@ -145,6 +155,8 @@ def defaults_for_mending(
     keys = original.keys(
         train, request.columns, shortcuts, label_map, has_accelerator=has_accelerator
     )
+    if _should_abstain(train):
+        keys |= {"reader.abstains": True, "train.holdout": keys["train.dev"]}
     if "dev" in request.data:
         del keys["train.dev"]
     if "train.epochs" in request.overrides:
@@ -158,7 +170,9 @@ def defaults_for_mending(
 
 
 def _choose(request: Request, train: Split, data_dir: Path | None) -> Keys:
-    settings = request.settings({}, {})
+    may_abstain = request.overrides.get("model", "transformer") == "transformer"
+    reader = _THAT_ABSTAINS if may_abstain and _should_abstain(train) else {}
+    settings = request.settings(reader, {})
     names_encoder = "transformer.encoder" in request.overrides or not settings.table.text
     keys: Keys = {}
     least, examples = 3, 20_000
@@ -182,7 +196,12 @@ def _choose(request: Request, train: Split, data_dir: Path | None) -> Keys:
     unspaced = sum(is_unspaced(example.texts[0]) for example in train.examples)
     if not settings.table.text and 2 * unspaced > len(train.examples):
         keys["metric"] = "mlqa"
-    return keys
+    return keys | reader
+
+
+def _should_abstain(train: Split) -> bool:
+    """A stray question with no answer is more likely a slip than something to learn."""
+    return len(unanswerable_in(train)) >= _LEAST_UNANSWERABLE * len(train.examples)
 
 
 def _for_named_encoder(settings: Settings, data_dir: Path | None) -> Keys:

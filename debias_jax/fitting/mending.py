@@ -110,8 +110,8 @@ class Original:
             sizes = [len(text) / _CHARACTERS_OF_A_TOKEN + 3 for text in texts]
             tokens = sum(min(size, config.positions) for size in sizes) / len(sizes)
             row_cost = tokens * config.layers * config.width**2 / _BASE_SIZE
-            row_cost /= _READER_FACTOR if is_reader else 1
-            rows = min(max(round(_TRAINED_TOKENS / row_cost), _FEWEST_ROWS), _MOST_ROWS)
+            affordable = _TRAINED_TOKENS * (_READER_FACTOR if is_reader else 1) / row_cost
+            rows = min(max(round(affordable), _FEWEST_ROWS), _MOST_ROWS)
             held_out = max(round(_SCORED_TOKENS / row_cost), _FEWEST_ROWS)
             keys["transformer.trained_layers"] = _ON_A_CPU
         is_capped = held_out < HELD_OUT_SHARE * len(train.examples)

@@ -17,11 +17,13 @@ def holding_unlabelled(method: Method) -> Method:
 
     def prepare(data: TrainingData) -> Encoded:
         rows = method.prepare(data)
-        gold, own = rows.gold(), np.array(data.workshop.original(rows))
-        labelled = np.where(gold, 0, IMPOSSIBLE)
-        return rows.with_teacher(np.where(gold.any(axis=-1, keepdims=True), labelled, own))  # type: ignore[arg-type]
+        gold = rows.gold()
+        if (has_gold := gold.any(axis=-1, keepdims=True)).all():
+            return rows
+        own = np.array(data.workshop.original(rows))
+        return rows.with_teacher(list(np.where(has_gold, np.where(gold, 0, IMPOSSIBLE), own)))
 
-    return method if method.params_from_stages else dataclasses.replace(method, prepare=prepare)
+    return method if method.is_untrained else dataclasses.replace(method, prepare=prepare)
 
 
 def per_answer(method: Method, *, smooth_bias: bool = True) -> Method:

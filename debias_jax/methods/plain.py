@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from debias_jax.parts import Method, ModelOutput, Targets, Terms
+from debias_jax.parts import Method, ModelOutput, Settings, Targets, Terms
 from debias_jax.parts.method import Params, State
 
 
@@ -13,8 +13,13 @@ def plain() -> Method:
 
 def original() -> Method:
     """The method `original`: no training at all, so that a table can show the model as it came."""
+    return dataclasses.replace(plain(), is_untrained=True)
+
+
+def divide_by_bias(settings: Settings, *, power: float = 1.0) -> Method:
+    """A plain reader whose answers are divided by the bias. A trained one takes no step."""
     return dataclasses.replace(
-        plain(), params_from_stages=lambda data: data.workshop.original_params()
+        plain(), needs_bias=True, is_untrained=settings.mends, bias_power=power
     )
 
 

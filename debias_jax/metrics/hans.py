@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from debias_jax.metrics.intervals import placements
+
 ENTAILMENT, NON_ENTAILMENT = "entailment", "non-entailment"
 
 
@@ -43,7 +45,16 @@ def hans_from_probabilities(
     probabilities: np.ndarray,
     labels: Sequence[str],
 ) -> dict[str, float]:
-    """Scores by Clark et al.'s rule. `accuracy_argmax` maps the likeliest class, as HANS does."""
+    """Scores by Clark et al.'s rule. `accuracy_argmax` maps the likeliest class, as HANS does.
+
+    No threshold changes the `auc` of entailment, so it shows whether a model ranks better.
+    """
     by_sum = hans(gold, heuristics, entailed_by_sum(probabilities, labels))
     by_argmax = hans(gold, heuristics, probabilities.argmax(axis=1) == labels.index(ENTAILMENT))
-    return {"accuracy": by_sum["accuracy"], "accuracy_argmax": by_argmax["accuracy"]} | by_sum
+    figures = {"accuracy": by_sum["accuracy"], "accuracy_argmax": by_argmax["accuracy"]}
+    ranking, is_entailed = probabilities[:, labels.index(ENTAILMENT)], np.array(gold) == ENTAILMENT
+    if 0 < is_entailed.sum() < len(gold):
+        figures["auc"] = 100 * float(
+            placements(ranking[is_entailed], ranking[~is_entailed])[0].mean()
+        )
+    return figures | by_sum

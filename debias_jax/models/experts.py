@@ -1,5 +1,7 @@
 """Vasko's mixture of experts, its two gating networks, and the domain discriminator."""
 
+from collections.abc import Sequence
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -41,16 +43,25 @@ class FirstTokenRouter(nn.Module):
 class Experts(nn.Module):
     """`Σ G_i (W_i H + b_i)` (equations 1 and 2)."""
 
+    start_as_identity: bool = False
+    """For a trained reader, which then loses nothing at its first step."""
+
     @nn.compact
     def __call__(
         self, states: Float[Array, "batch tokens width"], weights: Float[Array, "batch experts"]
     ) -> Float[Array, "batch tokens width"]:
         experts, width = weights.shape[1], states.shape[2]
-        init = nn.initializers.lecun_normal(batch_axis=(0,))
+        init = (
+            _identities if self.start_as_identity else nn.initializers.lecun_normal(batch_axis=(0,))
+        )
         kernels = self.param("kernel", init, (experts, width, width))
         biases = self.param("bias", nn.initializers.zeros, (experts, width))
         # The experts are linear, so mixing their kernels first leaves one product, not one each.
         return states @ jnp.einsum("be,eio->bio", weights, kernels) + (weights @ biases)[:, None]
+
+
+def _identities(key: Array, shape: Sequence[int]) -> Array:
+    return jnp.broadcast_to(jnp.eye(shape[-1]), shape)
 
 
 class Discriminator(nn.Module):

@@ -119,6 +119,8 @@ class TransformerReader(nn.Module):
     encoder: Encoder
     router: nn.Module | None = None
     """A gating network, which puts a mixture of experts before the output layer."""
+    is_trained: bool = False
+    """Whether the output layer is pretrained, so that new experts must pass its input through."""
 
     @nn.compact
     def __call__(self, inputs: Inputs) -> ModelOutput:
@@ -128,7 +130,7 @@ class TransformerReader(nn.Module):
         expert_logits = None
         if self.router is not None:
             expert_logits = self.router(States(states, mask))
-            mixed = Experts(name="experts")(states, nn.softmax(expert_logits))
+            mixed = Experts(self.is_trained, name="experts")(states, nn.softmax(expert_logits))
         logits = linear(2, name="output")(family_of(config).token_features(mixed)).swapaxes(1, 2)
         texts = tuple(States(states, mask & (pieces.segments == text)) for text in (0, 1))
         return ModelOutput(logits, texts, states[:, 0], expert_logits)

@@ -74,11 +74,8 @@ class Workshop(Protocol):
     def edits(self, teacher: Teacher, count: int) -> list[tuple[Any, Any]]:
         """About so many pairs of an edited and a neutral row, aimed at what `teacher` leans on."""
 
-    def original_params(self) -> Params:
-        """The parameters before the first step, if the head is kept."""
-
     def original(self, rows: Encoded) -> Sequence[np.ndarray]:
-        """That model, as a `Teacher`."""
+        """The model before the first step, as a `Teacher`. The run must keep its head."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,6 +119,8 @@ class Method:
         needs_bias: Whether it makes no sense without a bias-only model.
         needs_groups: Whether it reads `TrainingData.cells`.
         is_ensemble: Whether the bias is added to the logits.
+        is_untrained: Whether it leaves a trained model as it came, and takes no step.
+        bias_power: A reader divides by its bias to this power when it predicts.
     """
 
     loss: Callable[[Params, State, ModelOutput, Targets], Terms]
@@ -138,6 +137,8 @@ class Method:
     needs_bias: bool = False
     needs_groups: bool = False
     is_ensemble: bool = False
+    is_untrained: bool = False
+    bias_power: float = 0.0
 
     @classmethod
     def of(cls, loss: Callable[[Array, Targets], Terms | Array], **fields: Any) -> "Method":

@@ -129,6 +129,13 @@ class Task(abc.ABC):
     def align_labels(self, split: Split) -> None:  # noqa: B027
         """Matches a split to the training data, or raises a `UserError` if it cannot be."""
 
+    def save(self, assets: Path) -> None:  # noqa: B027
+        """Writes whatever it has learned beside the model, such as a threshold."""
+
+    def load(self, assets: Path) -> "Task":
+        """The inverse of `save`."""
+        return self
+
     def adapt(self, method: Method) -> Method:
         """The method as it applies to this task."""
         return method

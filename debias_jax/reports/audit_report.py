@@ -181,6 +181,12 @@ def _model(audit: Record, found: list[Record]) -> list[Part]:
         parts += [f"It has no score, since its labels cannot be matched. {first}", *choices]
     else:
         parts += _scores(audit, found)
+    if shares := audit.get("model_abstains"):
+        parts.append(
+            f"That is on the questions that have an answer, and it gives none to "
+            f"{shares['answerable']:.1f}% of them. It gives none to {shares['unanswerable']:.1f}% "
+            "of the unanswerable ones."
+        )
     rows = audit.get("model_rows", {})
     if rows.get("seen"):
         parts.append(

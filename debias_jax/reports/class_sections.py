@@ -10,6 +10,8 @@ from debias_jax.runs.evaluation import read_scored
 from debias_jax.runs.run_folder import Scores
 from debias_jax.sweeps.compare import SeedGroup
 
+_OVERALL = {"accuracy": "entailed if over a half", "accuracy_argmax": "if likeliest", "auc": "AUC"}
+
 
 def summary(seed_groups: Sequence[SeedGroup], linear: Scores | None = None) -> list[Section]:
     """Each figure's mean over seeds, with its standard deviation."""
@@ -79,7 +81,23 @@ def _heuristics(seed_groups: Sequence[SeedGroup], split: str) -> Section:
     note = "Each heuristic says entailment, so a model that follows it fails on non-entailment."
     if any(len(seed_group.runs) > 1 for seed_group in seed_groups):
         note += " ± is the standard deviation over seeds."
-    parts: list[Part] = [Table(header, grouped(rows), 2), note]
+    overall = [
+        [
+            g.name,
+            *(
+                mean_and_spread([r.metrics()[split].get(k) for r in g.runs.values()])
+                for k in _OVERALL
+            ),
+        ]
+        for g in seed_groups
+    ]
+    parts: list[Part] = [
+        Table(header, grouped(rows), 2),
+        note,
+        Table(["setting", *_OVERALL.values()], overall).without_empty_columns(),
+        "Accuracy that rises while the AUC stays comes from a moved threshold, and not from "
+        "better ranking.",
+    ]
     return Section(f"Accuracy on {split}, by heuristic and gold label", parts, in_terminal=True)
 
 

@@ -111,6 +111,11 @@ def _limits(folder: RunFolder) -> list[str]:
         limits.append(f"It reads at most {settings.transformer.max_tokens} tokens at a time.")
     if folder.record()["labels"] and (settings.method != "none" or settings.has_decision_rule):
         limits.append("Its probabilities do not follow the labels' shares in the training data.")
+    if settings.reader.abstains or settings.method == "divide_by_bias":
+        limits.append(
+            "Its rule for answering is in assets/reading_rule.json, which debias_jax applies and "
+            "transformers does not."
+        )
     if settings.is_generated:
         limits.append("The data is generated, so the scores only illustrate the method.")
     return limits

@@ -87,6 +87,7 @@ def published(settings: Settings, split: str) -> float | None:
         any(ours.get(key) != theirs.get(key) for key in keys)
         or any(is_address(name or "") for name in (settings.task, settings.model, settings.bias))
         or settings.shortcuts
+        or settings.mends
         or settings.train.only_unsolved
         or settings.vqa.question_only
     ):

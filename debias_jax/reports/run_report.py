@@ -123,14 +123,13 @@ def _strength(folder: RunFolder) -> list[Section]:
         return []
     record = read_versioned(folder.strength)
     parts: list[Part] = [
-        f"The model keeps {record['strength']:.0%} of the change that training made to its weights."
+        f"The weights moved {record['strength']:g} times as far as training took them."
     ]
     if tried := record["tried"]:
         rows = [[f"{value:.2f}" for value in figures.values()] for figures in tried]
         parts += [
             Table([name.replace("_", " ") for name in tried[0]], rows, 0),
-            "That had the least cost on held-out training rows. The other figures are expected "
-            "values, in percent.",
+            "That had the least cost on held-out training rows. The figures are in percent.",
         ]
     return [Section("The strength", parts, in_terminal=True)]
 

@@ -157,6 +157,8 @@ def results_note(results: Sequence[Result], *, tuned: bool) -> str:
         and len({result.seed_group.settings.variant for result in results}) > 1
     ):
         note += " A method's change is from its variant's none, and a none's is from baseline's."
+    if settings.mends and settings.name != "fit":
+        note += " These runs start from a trained model, which is no paper's setting."
     if any(published(result.seed_group.settings, result.split) for result in results):
         note += " The published figures are for the paper's own model size and data."
     weighted = any(result.seed_group.settings.method == "learned_mixin_h" for result in results)

@@ -69,7 +69,7 @@ def evaluate_file(
         raise UserError(f"{split.source}: {model.name} has seen all of its rows. Give other rows.")
     found = named_groups(split, group) if group else _usual_groups(model, split)
     with cache.bypassed():
-        figures = _scores(model, split, columns, label_map, found)
+        figures = _scores(model.for_scoring(split), split, columns, label_map, found)
     if left_out := len(whole.examples) - len(split.examples):
         figures["rows_left_out"] = left_out
     return {"input": figures}

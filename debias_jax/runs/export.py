@@ -62,6 +62,7 @@ def _record(model: TrainedModel, output: Path) -> dict[str, Any]:
 def _write_assets(model: StoredModel, assets: Path) -> None:
     trained = model.trained
     trained.featurizer.save(assets)
+    trained.task.save(assets)
     if model.seen is not None:
         model.seen.save(assets)
     assert trained.folder is not None

@@ -10,7 +10,7 @@ import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from debias_jax.data import labels as label_rule
 from debias_jax.data.examples import QAExample, Split
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.labels import Activation, AmbiguousLabels, LabelMap, label_problem
-from debias_jax.data.loading import read_labelled_text, read_split
+from debias_jax.data.loading import read_labelled_text, read_split, unanswerable_in
 from debias_jax.data.seen_rows import SeenRows
 from debias_jax.errors import UserError
 from debias_jax.metrics.problems import Problem
@@ -102,6 +102,10 @@ class OpenedModel(abc.ABC):
 
     def check_suits(self, split: Split) -> None:  # noqa: B027
         """Refuses examples of another kind than the model reads."""
+
+    def for_scoring(self, split: Split) -> Self:
+        """The model as it is to be scored on these rows."""
+        return self
 
     def truncated(self, rows: Sequence[Texts]) -> int | None:
         """How many of these inputs are cut at the model's token limit, if that is known."""
@@ -323,6 +327,24 @@ class StoredModel(OpenedModel):
                 f"{self.name} is not for {data}, which {split.source} holds. Is it a {kind}?"
             )
         task.check_text_fields(split)
+
+    def for_scoring(self, split: Split) -> Self:
+        """A checkpoint does not say if it learned to abstain, so it may if the rows call for it."""
+        is_undecided = getattr(self.trained.task, "no_answer_threshold", 0) is None
+        if is_undecided and self.trained.record is None and unanswerable_in(split):
+            return self.abstaining(0.0)
+        return self
+
+    def abstaining(self, threshold: float) -> Self:
+        """A reader that gives no answer where the log-odds of that are above the threshold."""
+        components = self.trained.components
+        if not hasattr(components.architecture, "windows"):
+            raise UserError(f"{self.name} is no transformer reader. Leave out no_answer_threshold.")
+        task = dataclasses.replace(components.task, no_answer_threshold=threshold)  # type: ignore[call-arg]
+        trained = dataclasses.replace(
+            self.trained, components=dataclasses.replace(components, task=task)
+        )
+        return dataclasses.replace(self, trained=trained)
 
     def truncated(self, rows: Sequence[Texts]) -> int | None:
         return self.trained.truncated(self._examples(rows))

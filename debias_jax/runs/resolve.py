@@ -95,8 +95,16 @@ def _check(settings: Settings, task: Task, method: Method, *, has_biases: bool) 
         raise UserError("--optimize=worst_group needs groups. Give --group, or a shortcut.")
     if not settings.mends and (settings.strength != 1 or settings.table.label_map):
         raise UserError("strength and table.label_map are for a trained model. Use fit --model.")
+    if method.is_untrained and not settings.mends:
+        raise UserError(
+            f"method={settings.method} needs a trained model. Set transformer.keep_head."
+        )
+    if settings.reader.abstains and settings.model != "transformer":
+        raise UserError(
+            "Only a transformer can answer that there is no answer. Unset reader.abstains."
+        )
     if settings.strength == "auto" and not task.is_classification:
-        raise UserError("strength=auto is for classification. Give a number from 0 to 1.")
+        raise UserError("strength=auto is for classification. Give a number, such as 0.5.")
     if settings.strength != 1 and settings.train.patience:
         raise UserError("strength and train.patience both choose the last weights. Set only one.")
     if settings.makes_choices and not has_held_out:

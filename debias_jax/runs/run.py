@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from debias_jax.architectures.partly_frozen import PartlyFrozenModel
-from debias_jax.parts import Encoded, Method, Stage, TrainingData
+from debias_jax.parts import Encoded, Method, Stage, Task, TrainingData
 from debias_jax.parts.method import Params, TrainedStage
 from debias_jax.progress import silenced
-from debias_jax.runs import decision, output_layer, strength
+from debias_jax.runs import decision, output_layer, reading_rule, strength
 from debias_jax.runs.early_stopping import EarlyStopping
 from debias_jax.runs.evaluation import Evaluation, with_averages, with_domain_accuracy
 from debias_jax.runs.prepare import Prepared
@@ -73,6 +73,7 @@ class Run:
         components = dataclasses.replace(prepared.components, method=method)
         objective = components.objective(prepared.model.module, settings.train)
         run = cls(settings, prepared, folder, devices, objective, encoded, derived)
+        reading_rule.check_divisor(components)
         params = run.trainer.abstract_state.params
         if settings.has_decision_rule:
             output_layer.find(params, len(task.labels))
@@ -117,15 +118,22 @@ class Run:
             while_compiling: Other work, to be done while the steps compile.
         """
         with Checkpoints(self.folder.checkpoints) as checkpoints:
-            if self.derived is None:
+            if (params := self._params_without_steps()) is None:
                 params, monitor = self._train(checkpoints, while_compiling)
                 params = strength.applied(params, self.settings, self.prepared, self.folder)
             else:
-                params, monitor = self.derived, self._monitor(0)
+                monitor = self._monitor(0)
                 step, seed = jnp.int32(0), jnp.int32(self.settings.seed)
                 checkpoints.save(TrainState(step, seed, params, [], []))
         with silenced() if is_stage else contextlib.nullcontext():
-            self._finish(self._decide(params), monitor)
+            params = self._decide(params)
+            self._finish(params, self._task_with_rule(params), monitor)
+
+    def _params_without_steps(self) -> Params | None:
+        if not self.objective.method.is_untrained:
+            return self.derived
+        first = self.trainer.initial_state(self.settings.seed, self.prepared.model.pretrained())
+        return self.trainer.params(first)
 
     def _train(
         self, checkpoints: Checkpoints, while_compiling: Callable[[], object]
@@ -189,11 +197,22 @@ class Run:
         hosts.on_primary(lambda: write_versioned(self.folder.decision, record))
         return output_layer.shifted(params, offsets)
 
-    def _finish(self, params: Params, monitor: Monitor) -> None:
+    def _task_with_rule(self, params: Params) -> Task:
+        """A reader's task with its threshold and its divisor, which are stored as assets."""
+        prepared, name = self.prepared, self.settings.choosing_split
+        task = reading_rule.with_divisor(prepared, self.objective.method.bias_power)
+        if self.settings.reader.abstains:
+            outputs = self.predictor(params, self.encoded[name], f"Scoring {name}")
+            examples = prepared.corpus.splits[name].examples
+            task = reading_rule.with_threshold(task, examples, self.encoded[name], outputs)
+        hosts.on_primary(lambda: task.save(self.folder.assets))
+        return task
+
+    def _finish(self, params: Params, task: Task, monitor: Monitor) -> None:
         """Scores the main model alone, and writes the results."""
         metrics, diagnostics, sizes = {}, {}, {}
         for name in self.scored:
-            evaluation = self._evaluate(params, name)
+            evaluation = self._evaluate(params, name, task)
             hosts.on_primary(
                 functools.partial(evaluation.write, self.folder, self.prepared.components.locate)
             )
@@ -213,12 +232,12 @@ class Run:
     def _held_out(self, params: Params) -> Evaluation:
         return self._evaluate(params, self.settings.choosing_split)
 
-    def _evaluate(self, params: Params, name: str) -> Evaluation:
+    def _evaluate(self, params: Params, name: str, task: Task | None = None) -> Evaluation:
         prepared, encoded = self.prepared, self.encoded[name]
         outputs = self.predictor(params, encoded, f"Scoring {name}")
         split, biases = prepared.corpus.splits[name], prepared.biases[name]
         return Evaluation.of(
-            name, prepared.task, split, encoded, biases, outputs, prepared.groups[name]
+            name, task or prepared.task, split, encoded, biases, outputs, prepared.groups[name]
         )
 
 

@@ -1,10 +1,10 @@
-"""`strength`: how much of its training a mended model keeps, from 0 for the original to 1.
+"""`strength`: how far a mended model moves. At 0 it is the original, and at 1 as trained.
 
 The weights are interpolated (Wortsman et al. 2022), so one training gives every strength.
 """
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import jax
 import numpy as np
@@ -21,10 +21,10 @@ from debias_jax.training import hosts
 
 _log = logging.getLogger(__name__)
 
-_STRENGTHS = 0.0, 0.25, 0.5, 0.75, 1.0
+_STRENGTHS = 0.0, 0.5, 1.0, 1.25, 1.5
 _HELD_OUT_EDITS = 600
-_PRICE_OF_RECALL = 5
-"""A point of recall is worth so many percent of the original's flips."""
+_IMAGINED_ROWS = 20
+"""Each recall has so many more rows that never change, or one row of a few would decide."""
 _FEWEST_FLIPS = 1.0
 """In percent. Removing fewer than these is worth proportionally less."""
 
@@ -39,11 +39,12 @@ def applied(trained: Params, settings: Settings, prepared: Prepared, folder: Run
     if settings.strength == 1:
         return trained
     workshop, trained = Workshop.of(prepared), jax.device_get(trained)
-    original = workshop.original_params()["model"]
+    original = workshop.original_params["model"]
 
     def at(strength: float) -> Params:
         blend = lambda old, new: old + np.float32(strength) * (new - old)  # noqa: E731
-        return {"model": jax.tree.map(blend, original, trained["model"])}
+        shared = {name: trained["model"][name] for name in original}
+        return {"model": trained["model"] | jax.tree.map(blend, original, shared)}
 
     chosen, tried = settings.strength, {}
     if chosen == "auto":
@@ -60,10 +61,9 @@ def applied(trained: Params, settings: Settings, prepared: Prepared, folder: Run
 
 
 def _by_flips(models: Models, workshop: Workshop, name: str) -> list[Figures]:
-    """The flips that remain, against the most recall that is lost, with a cue or overall.
+    """The share of the flips that remains, plus the square of the most recall that is lost.
 
-    Both are expected values, from the probabilities, since few held-out rows have a cue. If
-    no shortcut has words to edit, there are none.
+    Flips are expected values, from the probabilities. With no words to edit, there are no figures.
     """
     held_out = workshop.prepared.corpus.splits[name].examples
     editors = [e for e in workshop.editors(workshop.original) if e.shortcut.is_of_words]
@@ -81,9 +81,10 @@ def _by_flips(models: Models, workshop: Workshop, name: str) -> list[Figures]:
     for params in models:
         answers = np.exp(workshop.outputs(params, edits)["log_probs"]).reshape(len(pairs), 2, -1)
         flips.append(100 * np.abs(answers[:, 0] - answers[:, 1]).max(axis=1)[is_paired].mean())
-        recalls.append(_recalls(workshop, params, name, sets))
-    lost = np.max(recalls[0] - np.array(recalls), axis=1, initial=0)
-    costs = 100 * np.array(flips) / max(flips[0], _FEWEST_FLIPS) + _PRICE_OF_RECALL * lost
+        cells = _gold_cells(workshop, params, name, sets, lambda p: p == p.max(-1, keepdims=True))
+        recalls.append([100 * cell.sum() / (len(cell) + _IMAGINED_ROWS) for cell in cells])
+    lost = np.max(np.subtract(recalls[0], recalls), axis=1, initial=0)
+    costs = 100 * np.array(flips) / max(flips[0], _FEWEST_FLIPS) + lost**2
     table = np.transpose([flips, lost, costs]).tolist()
     return [dict(zip(("flips", "recall_lost", "cost"), row, strict=True)) for row in table]
 
@@ -93,21 +94,24 @@ def _by_worst_group(models: Models, workshop: Workshop, name: str) -> list[Figur
     prepared = workshop.prepared
     groups, count = prepared.groups[name], len(prepared.corpus.splits[name].examples)
     sets = [np.ones(count, bool), *(groups.mask.T if groups else ())]
-    worst = [float(np.min(_recalls(workshop, p, name, sets), initial=100)) for p in models]
+    every = (_gold_cells(workshop, params, name, sets, np.exp) for params in models)
+    worst = [100 * float(min(map(np.mean, cells), default=1)) for cells in every]
     return [{"worst_recall": recall, "cost": 100 - recall} for recall in worst]
 
 
-def _recalls(
-    workshop: Workshop, params: Params, name: str, sets: Sequence[np.ndarray]
-) -> np.ndarray:
-    """The mean probability of each gold class in each large set of rows. Labels are pooled."""
+def _gold_cells(
+    workshop: Workshop,
+    params: Params,
+    name: str,
+    sets: Sequence[np.ndarray],
+    credit: Callable[[np.ndarray], np.ndarray],
+) -> list[np.ndarray]:
+    """The credit that each row's gold class gets, by class and by set. Labels are pooled."""
     rows = workshop.prepared.encoded[name]
-    probabilities, gold = np.exp(workshop.outputs(params, rows)["log_probs"]), rows.gold()
-    return np.array(
-        [
-            100 * probabilities[members, ..., place][is_gold].mean()
-            for members in sets
-            for place in range(gold.shape[-1])
-            if (is_gold := gold[members, ..., place]).sum() >= LEAST_ROWS
-        ]
+    credits, gold = credit(np.array(workshop.outputs(params, rows)["log_probs"])), rows.gold()
+    cells = (
+        credits[members, ..., place][gold[members, ..., place]]
+        for members in sets
+        for place in range(gold.shape[-1])
     )
+    return [cell for cell in cells if len(cell) >= LEAST_ROWS]

@@ -160,4 +160,5 @@ def stored_components(
         raise UserError("--features is for visual questions, and this model reads text. Remove it.")
     if configure_jax:
         hardware.start_devices(hardware.cpu_devices(settings, components.architecture))
+    components = dataclasses.replace(components, task=components.task.load(assets))
     return components.with_labels(tuple(record["labels"]), record["texts"])

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from debias_jax.errors import UserError
-from debias_jax.parts import Encoded
+from debias_jax.parts import Encoded, Task
 from debias_jax.parts.method import Params, Teacher
 from debias_jax.progress import silenced
 from debias_jax.ragged import Ragged
@@ -53,16 +52,12 @@ class Workshop:
         shortcuts = prepared.components.shortcuts if prepared.task.is_classification else ()
         return [e for s in shortcuts if (e := Editor.aimed_at(model, s, prepared.corpus))]
 
+    @functools.cached_property
     def original_params(self) -> Params:
-        if not self.prepared.settings.mends:
-            raise UserError(
-                "This run starts from no trained model, so it has no original. Use fit --model, "
-                "or set transformer.keep_head."
-            )
-        return self._original
+        return {"model": self.prepared.model.pretrained()}
 
     def original(self, rows: Encoded) -> list[np.ndarray]:
-        return self.outputs(self.original_params(), rows)["log_probs"]
+        return self.outputs(self.original_params, rows)["log_probs"]
 
     def outputs(self, params: Params, rows: Encoded) -> Outputs:
         """`params` are those that training changes, as in a checkpoint."""
@@ -70,25 +65,24 @@ class Workshop:
         bare = dataclasses.replace(rows, targets=functools.partial(_bare_targets, rows))
         return self._predictor(params, bare, "Asking the model")
 
-    def answers(self, params: Params, inputs: Sequence[tuple[str, ...]]) -> list[str]:
-        """A `stress.PredictFn`, once it has its parameters."""
-        task = self.prepared.task
+    def answers(self, task: Task, params: Params, inputs: Sequence[tuple[str, ...]]) -> list[str]:
+        """A `stress.PredictFn`, once it has a finished model's task and parameters."""
+        if not inputs:
+            return []
         examples = [task.example(str(number), texts) for number, texts in enumerate(inputs)]
-        rows = self._encoded(examples)
+        rows = self._encoded(examples, task=task)
         predictions = task.decode(examples, rows, self.outputs(params, rows))
         if task.is_multi_label:  # Only the labels that the data has count.
             return [outcome.answer for outcome in task.outcomes(examples, predictions)]
         return task.answers(examples, predictions)
 
-    def _encoded(self, examples: Sequence[Any], biases: Sequence[Ragged] = ()) -> Encoded:
+    def _encoded(
+        self, examples: Sequence[Any], biases: Sequence[Ragged] = (), task: Task | None = None
+    ) -> Encoded:
         prepared = self.prepared
         with silenced():
-            rows = prepared.task.encode(examples, prepared.featurizer, biases)
+            rows = (task or prepared.task).encode(examples, prepared.featurizer, biases)
         return prepared.model.inputs(rows)
-
-    @functools.cached_property
-    def _original(self) -> Params:
-        return {"model": self.prepared.model.pretrained()}
 
     @functools.cached_property
     def _predictor(self) -> Predictor:

@@ -6,9 +6,10 @@ are learned linear functions of `s`, `log(s + 0.1)` and `log(s + 0.1 + exp(o))`.
 
 import collections
 import dataclasses
+import hashlib
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import regex
@@ -40,8 +41,11 @@ class SentenceBias:
 
     filtered: bool = False
 
+    def fit(self, corpus: Corpus) -> "TfidfBias":
+        return TfidfBias.fit([e for e in corpus.train if e.spans], filtered=self.filtered)
+
     def fit_predict(self, corpus: Corpus) -> dict[str, Ragged]:
-        model = TfidfBias.fit(corpus.train, filtered=self.filtered)
+        model = self.fit(corpus)
         return {name: model.predict(split.examples) for name, split in corpus.splits.items()}
 
     def cache_key(self, corpus: Corpus) -> object:
@@ -62,6 +66,7 @@ class NameFilter:
     """
 
     ordinary: frozenset[str]
+    """The hashes of the words that are usually in lower case."""
 
     @classmethod
     def fit(cls, sentences: Iterable[Sequence[str]]) -> "NameFilter":
@@ -69,15 +74,20 @@ class NameFilter:
         for sentence in sentences:
             counts.update(sentence[_first_word(sentence) + 1 :])
         lower_case = (word for word in counts if word.islower())
-        return cls(frozenset(w for w in lower_case if counts[w] > counts[w.capitalize()]))
+        return cls(frozenset(_hash(w) for w in lower_case if counts[w] > counts[w.capitalize()]))
 
     def marks(self, sentence: Sequence[str]) -> list[bool]:
         first = _first_word(sentence)
         return [
             _is_number(word)
-            or (word[0].isupper() and not (place == first and word.lower() in self.ordinary))
+            or (word[0].isupper() and not (place == first and _hash(word.lower()) in self.ordinary))
             for place, word in enumerate(sentence)
         ]
+
+
+def _hash(term: str) -> str:
+    """A fitted bias may be exported, and an export holds no text of the training rows."""
+    return hashlib.blake2b(term.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def _is_number(word: str) -> bool:
@@ -112,20 +122,16 @@ class TfidfBias:
     name_filter: NameFilter | None
     parameters: np.ndarray
     """Three weights for starts, three for ends, and `o`."""
+    is_hashed: bool = False
+    """Whether the vectorizer knows its terms by their hashes."""
 
     @classmethod
     def fit(cls, examples: Sequence[QAExample], *, filtered: bool) -> "TfidfBias":
         """With `filtered`, proper nouns and numbers are left out of the cosine."""
-        from sklearn.feature_extraction.text import TfidfVectorizer
-
         text = split_sentences(examples)
         name_filter = NameFilter.fit([*text.sentences, *text.questions]) if filtered else None
         scale = min(len(text.sentences) / _SQUAD_SENTENCES, 1)
-        vectorizer = TfidfVectorizer(
-            strip_accents="unicode",
-            tokenizer=_TERM.findall,
-            token_pattern=None,
-            ngram_range=(1, 3),
+        vectorizer = _vectorizer(
             min_df=max(round(_SQUAD_MIN_DF * scale), 1),
             max_df=max(int(_MAX_DF * len(text.sentences)), 1),
         )
@@ -146,12 +152,42 @@ class TfidfBias:
         )
         return cls(vectorizer, name_filter, fitted.x)
 
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "TfidfBias":
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        terms = _vectorizer().build_analyzer()
+        vectorizer = TfidfVectorizer(
+            analyzer=lambda text: map(_hash, terms(text)), vocabulary=record["terms"]
+        )
+        vectorizer.idf_ = np.array(record["idf"])
+        ordinary = record["ordinary"]
+        name_filter = None if ordinary is None else NameFilter(frozenset(ordinary))
+        return cls(vectorizer, name_filter, np.array(record["parameters"]), is_hashed=True)
+
+    def record(self) -> dict[str, Any]:
+        """The model as JSON, with a hash in place of each term."""
+        terms = self.vectorizer.get_feature_names_out().tolist()
+        return {
+            "terms": terms if self.is_hashed else list(map(_hash, terms)),
+            "idf": self.vectorizer.idf_.tolist(),
+            "ordinary": self.name_filter and sorted(self.name_filter.ordinary),
+            "parameters": self.parameters.tolist(),
+        }
+
     def predict(self, examples: Sequence[QAExample]) -> Ragged:
         """For each example, `[words, 2]` log-probabilities of the answer's start and end."""
         text = split_sentences(examples)
         cosines, sizes = _cosines(text, self.vectorizer, self.name_filter), text.sizes
         log_probs = _word_log_probs(self.parameters, cosines, sizes).astype(np.float32)
         return Ragged.from_lengths(np.repeat(log_probs, sizes, axis=0), text.passages.ids.lengths)
+
+
+def _vectorizer(**limits: int) -> "TfidfVectorizer":
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    options = {"tokenizer": _TERM.findall, "token_pattern": None, "ngram_range": (1, 3)}
+    return TfidfVectorizer(strip_accents="unicode", **options, **limits)
 
 
 def split_sentences(examples: Sequence[QAExample]) -> Sentences:

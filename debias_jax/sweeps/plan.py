@@ -54,8 +54,9 @@ class Plan:
         seed_groups = self.seed_groups(configure)
         return [
             Job(seed_group, settings, RunFolder.in_sweep(workdir, seed_group, settings.seed))
-            for with_one_seed in zip(*seed_groups.values(), strict=True)
+            for with_one_seed in itertools.zip_longest(*seed_groups.values())
             for seed_group, settings in zip(seed_groups, with_one_seed, strict=True)
+            if settings is not None
         ]
 
     def seed_groups(self, configure: Configure) -> dict[str, list[Settings]]:
@@ -63,17 +64,24 @@ class Plan:
         seed_groups = {}
         has_ensemble = False
         variants: list[str | None] = [*self.variants] or [None]
-        for variant, method in itertools.product(variants, self.methods):
+        settings = list(itertools.product(variants, self.methods))
+        if configure({}).mends and "original" not in self.methods and not self.tune:
+            settings.insert(0, (variants[0], "original"))
+        for variant, method in settings:
             keys = self._keys(configure, variant, method)
             default = configure(keys)
-            is_ensemble = resolve(default).method.is_ensemble  # A wrong name is refused here.
+            resolved = resolve(default).method  # A wrong name is refused here.
+            is_ensemble, seed_count = (
+                resolved.is_ensemble,
+                1 if resolved.is_untrained else self.seeds,
+            )
             has_ensemble |= is_ensemble
             plain_weights = self.plain_weights if is_ensemble else ()
             for entropy_weight, plain_weight in itertools.product(
                 self._entropy_weights(default), plain_weights or [default.plain_weight]
             ):
                 weights = {"entropy_weight": entropy_weight, "plain_weight": plain_weight}
-                seeds = range(default.seed, default.seed + self.seeds)
+                seeds = range(default.seed, default.seed + seed_count)
                 runs = [configure(keys | weights | {"seed": seed}) for seed in seeds]
                 seed_groups[_group_name(variant, runs[0], default)] = runs
         if self.plain_weights and not has_ensemble:

@@ -5,7 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from debias_jax.architectures.span_layout import SpanLayout
+import numpy as np
+import scipy
+
+from debias_jax.architectures.span_layout import Candidate, SpanLayout
 from debias_jax.data import user_rows
 from debias_jax.data.examples import QAExample, Split
 from debias_jax.data.formats import questions
@@ -18,9 +21,14 @@ from debias_jax.parts.task import Addresses, BiasPrediction, Outcome, Task
 from debias_jax.ragged import Ragged
 from debias_jax.settings import DOMAIN_VARIANTS, HELD_OUT_TYPES, Settings
 from debias_jax.shortcuts import specs
+from debias_jax.shortcuts.tfidf import TfidfBias
 from debias_jax.storage.files import write_json
+from debias_jax.storage.migrations import read_versioned, write_versioned
 from debias_jax.tables.cells import Record
 from debias_jax.tables.reading import is_table
+
+_RULE = "reading_rule.json"
+"""Among a model's assets, if it abstains or divides by a bias."""
 
 _NORMALIZERS: dict[str, squad.Normalizer] = {
     "squad": squad.normalize,
@@ -40,6 +48,13 @@ class SpanTask(Task):
     layout: SpanLayout = dataclasses.field(default_factory=SpanLayout)
     """A transformer puts its windows here."""
     num_text_fields: int | None = 2
+    abstains: bool = False
+    """Whether it trains on the questions that have no answer."""
+    no_answer_threshold: float | None = None
+    """It gives no answer if the log-odds of that are higher. With None, it always answers."""
+    divisor: TfidfBias | None = None
+    bias_power: float = 0.0
+    """Its probabilities are divided by those of `divisor`, to this power."""
 
     models: ClassVar[Addresses] = {
         "transformer": "debias_jax.architectures.transformer:ReaderArchitecture",
@@ -51,6 +66,10 @@ class SpanTask(Task):
         "ner": "debias_jax.papers.taggers:EntityBias",
         "position": "debias_jax.shortcuts.word_groups:GroupBias",
     }
+    methods: ClassVar[Addresses] = {
+        **Task.methods,
+        "divide_by_bias": "debias_jax.methods.plain:divide_by_bias",
+    }
     shortcuts: ClassVar[Addresses] = specs.FOR_SPANS
     variants: ClassVar[Addresses] = {
         **{name: f"debias_jax.papers.variants:{name}" for name in DOMAIN_VARIANTS},
@@ -61,19 +80,22 @@ class SpanTask(Task):
     def read(
         self, source: str, data_dir: Path | None, *, name: str, labelled: bool, columns: Columns
     ) -> Split:
-        """A question with no answer cannot be trained on, but it is scored."""
-        is_scored = name != "train"
+        """A question with no answer is always scored, and is trained on if the reader abstains."""
         return read_split(
             read_questions,
             source,
             data_dir,
             labelled=labelled,
             columns=columns,
-            unanswerable=is_scored,
+            unanswerable=self.abstains or name != "train",
         )
 
     def make_trainable(self, split: Split[QAExample]) -> None:
-        lost = [example.id for example in split.examples if not example.spans]
+        lost = [
+            example.id
+            for example in split.examples
+            if not example.spans and example.accepted != squad.UNANSWERABLE
+        ]
         split.drop(lost, "question(s) with no placed answer, dropped from training")
 
     def encode(
@@ -84,12 +106,39 @@ class SpanTask(Task):
         *,
         training: bool = False,
     ) -> Encoded:
+        biases = [self.divisor.predict(examples)] if self.divisor else biases
         return self.layout.encode(examples, featurizer, biases, training=training)
 
     def decode(
         self, examples: Sequence[QAExample], encoded: Encoded, outputs: Outputs
     ) -> dict[str, str]:
+        threshold = np.inf if self.no_answer_threshold is None else self.no_answer_threshold
+        found = self.candidates(examples, encoded, outputs).items()
+        return {key: "" if doubt > threshold else answer for key, (answer, doubt) in found}
+
+    def candidates(
+        self, examples: Sequence[QAExample], encoded: Encoded, outputs: Outputs
+    ) -> dict[str, Candidate]:
+        """Each question's likeliest answer, by id."""
+        if self.bias_power:
+            rows = enumerate(outputs["log_probs"])
+            outputs = {"log_probs": [self._divided(scores, encoded, row) for row, scores in rows]}
         return self.layout.decode(examples, encoded, outputs, self.max_span)
+
+    def save(self, assets: Path) -> None:
+        if self.divisor or self.no_answer_threshold is not None:
+            rule = {"no_answer_threshold": self.no_answer_threshold, "bias_power": self.bias_power}
+            write_versioned(
+                assets / _RULE, rule | {"divisor": self.divisor and self.divisor.record()}
+            )
+
+    def load(self, assets: Path) -> "SpanTask":
+        if not (assets / _RULE).exists():
+            return self
+        rule = read_versioned(assets / _RULE)
+        divisor = rule["divisor"] and TfidfBias.from_record(rule["divisor"])
+        numbers = {key: rule[key] for key in ("no_answer_threshold", "bias_power")}
+        return dataclasses.replace(self, divisor=divisor, **numbers)
 
     def score(self, examples: Sequence[QAExample], predictions: dict[str, str]) -> dict[str, float]:
         gold = {example.id: example.accepted for example in examples}
@@ -149,6 +198,16 @@ class SpanTask(Task):
     def answers(self, examples: Sequence[QAExample], predictions: dict[str, str]) -> list[str]:
         return [predictions[example.id] for example in examples]
 
+    def _divided(self, log_probs: np.ndarray, encoded: Encoded, row: int) -> np.ndarray:
+        rows = np.array([row])
+        _, (bias,), where, *_ = encoded.targets(rows, encoded.extent(rows))
+        scores = log_probs[:, : bias.shape[-1]] - self.bias_power * bias[0]
+        return (
+            scipy.special.log_softmax(np.where(where[0], scores, -np.inf), axis=-1)
+            if where.any()
+            else scores
+        )
+
     @property
     def _normalize(self) -> squad.Normalizer:
         return _NORMALIZERS[self.metric]
@@ -156,7 +215,7 @@ class SpanTask(Task):
 
 def configured(settings: Settings) -> SpanTask:
     """The task `spans`."""
-    return SpanTask(metric=settings.metric)
+    return SpanTask(metric=settings.metric, abstains=settings.reader.abstains)
 
 
 def _wants_rows(output: Path) -> bool:

@@ -10,4 +10,4 @@ def method(name, **keys):
     return PartSpec.at("method", name, Task.methods[name], settings).instance()
 
 
-METHODS = {name: method(name) for name in Task.methods if name != "original"}
+METHODS = {name: method(name) for name in Task.methods}
