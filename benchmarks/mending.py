@@ -12,6 +12,7 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -47,7 +48,7 @@ def in_pytorch(model: str) -> Scorer:
     def score(rows: Rows) -> np.ndarray:
         texts = [row["text"] for row in rows]
         ordered = sorted(set(texts), key=lambda text: len(classify.tokenizer.tokenize(text)))  # type: ignore[union-attr]
-        found = dict(zip(ordered, classify(ordered), strict=True))
+        found: dict[str, Any] = dict(zip(ordered, classify(ordered), strict=True))
         return np.array([{r["label"]: r["score"] for r in found[text]}["toxic"] for text in texts])
 
     return score

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from debias_jax.auditing.leanings import Search
 from debias_jax.cli.main import parse
 from debias_jax.config import load_settings
 from debias_jax.training.loop import Trainer
@@ -65,6 +66,7 @@ def test_the_samples_run(page, cli, tmp_path, monkeypatch):
     (tmp_path / "configs").symlink_to(ROOT / "configs")
     steps = 300 if page.stem == "architecture" else 10  # Its parts must be seen to learn.
     monkeypatch.setattr(Trainer, "__post_init__", briefly(Trainer.__post_init__, steps))
+    monkeypatch.setattr("debias_jax.auditing.model.Search", lambda *a: Search(*a[:-1], 300))
     names = {}
     for language, code in blocks(page, "bash", "python"):
         if code.startswith("# mine.py"):

@@ -341,7 +341,7 @@ def test_a_pytorch_module_is_refused_with_a_remedy(tmp_path):
 def test_a_published_classifier_leans_on_sentiment_and_not_on_the_shop(audit_command, tmp_path):
     model = "--model=distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     own = "--shortcut=tokens:superb,awful", "--shortcut=tokens:zorp,quib"
-    printed = audit_command(model, *own, "--max_examples=20")[1]
+    printed = audit_command(model, *own, "--max_examples=20", "--max_calls=0")[1]
     assert "NEGATIVE = bad, POSITIVE = good" in printed
     sentiment, shop = json.loads((tmp_path / "audit/audit.json").read_text())["stress_sets"][:2]
     assert sentiment["model"]["flips"]["edited"] > 70 > 20 > shop["model"]["flips"]["edited"]
