@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from debias_jax.auditing.vocabulary import Cue, Vocabulary
+from debias_jax.auditing.vocabulary import Cue, Vocabulary, is_part
 from debias_jax.data import segments
 from debias_jax.data.examples import TEXT_SEPARATOR
 from debias_jax.data.shortcut import Span, TextRow
@@ -92,6 +92,7 @@ class Search:
     neutral_words: Sequence[str]
     max_calls: int
     _calls: set[tuple[str, ...]] = dataclasses.field(default_factory=set, init=False)
+    _wanted: set[Cue] = dataclasses.field(default_factory=set, init=False)
     _tried: set[Cue] = dataclasses.field(default_factory=set, init=False)
 
     def run(self, scored: Sequence[TextRow], gold: np.ndarray) -> dict[str, Any]:
@@ -112,6 +113,7 @@ class Search:
         needed = stats.norm.isf(_FALSE_ALARM / max(len(finalists) * len(self.outcomes), 1))
         confirmed = [t for t in finalists if t.score > needed and t.excess >= _LEAST_EXCESS]
         facts = {"calls": len(self._calls), "max_calls": self.max_calls}
+        facts["cues_left_out"] = len(self._wanted - self._tried)
         facts |= {"cues_tried": len(self._tried), "finalists": len(finalists)}
         return {"leans_on": list(map(self._describe, self._grouped(confirmed))), "search": facts}
 
@@ -160,6 +162,7 @@ class Search:
         shares = 1 / np.arange(1, len(every_hosts) + 1)
         for hosts, share in zip(every_hosts, shares / shares.sum(), strict=True):
             cues = vocabulary.innocent_in(hosts.pattern)
+            self._wanted.update(cues)
             common = [c for c in cues if len(vocabulary.rows_with(c)) >= _TWICE_FROM]
             first = [*vocabulary.lists, *common]
             queue = [*first, *random.Random(0).sample(common, len(common)), *cues[len(first) :]]
@@ -248,6 +251,8 @@ class Search:
         trial, vocabulary = group[0], self.vocabulary
         cue, outcome = trial.suspect.cue, trial.outcome
         phrases = list(dict.fromkeys(member.suspect.cue.phrase for member in group))
+        # A part of the cue, as one word of a phrase is, would match far more than the cue does.
+        listed = [cue.phrase, *(phrase for phrase in phrases if not is_part(phrase, cue.phrase))]
         rows = vocabulary.rows_with(cue)
         contrary = [vocabulary.rows[at] for at in rows[~vocabulary.gold[rows, outcome]]]
         strongest = np.argsort(-trial.shifts, kind="stable")[:_EXAMPLES_SHOWN]
@@ -256,7 +261,7 @@ class Search:
             "cue": cue.phrase,
             "towards": self.outcomes[outcome],
             "related": phrases[1:],
-            "shortcut": vocabulary.lists.get(cue) or Tokens.listing(phrases, ()).spec,
+            "shortcut": vocabulary.lists.get(cue) or Tokens.listing(listed, ()).spec,
             "excess": 100 * trial.excess,
             "effect": 100 * float(trial.shifts.mean()),
             "justified": 100 * vocabulary.justified(cue, outcome),

@@ -19,7 +19,7 @@ _DOUBT = 2
 _LEAST_PHRASE_ROWS, _PHRASE_SHARE = 3, 0.5
 """Two words are a phrase if so many rows have them, and so large a share of the rarer one's."""
 _LONGEST_CUE = 40
-_SHORTEST_STEM, _LONGEST_ENDING = 3, 4
+_ENDINGS = frozenset("s es 's d ed ish ism ist ity".split())
 _SHARED_ROWS = 0.5
 
 
@@ -104,8 +104,8 @@ class Vocabulary:
     def are_related(self, first: Cue, second: Cue) -> bool:
         """Whether two cues are forms of one word, or one is in the other, or they come together."""
         short, long = sorted((first.phrase, second.phrase), key=len)
-        is_form = _SHORTEST_STEM <= len(short) >= len(long) - _LONGEST_ENDING
-        if (is_form and long.startswith(short)) or PhraseMatcher([short])(long):
+        is_form = long.startswith(short) and long.removeprefix(short) in _ENDINGS
+        if is_form or is_part(short, long):
             return True
         one, other = (set(self.rows_with(cue).tolist()) for cue in (first, second))
         shared = len(one & other)
@@ -119,6 +119,11 @@ class Vocabulary:
         rows = len(self.rows_with(cue))
         rarest = min((len(self.rows_with(w)) for w in words if w in self.columns), default=0)
         return rows >= max(_LEAST_PHRASE_ROWS, _PHRASE_SHARE * rarest)
+
+
+def is_part(phrase: str, whole: str) -> bool:
+    """Whether a phrase is some of another's words."""
+    return bool(PhraseMatcher([phrase])(whole))
 
 
 def _spans(text: str, listed: PhraseMatcher) -> set[tuple[int, int]]:

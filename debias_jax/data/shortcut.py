@@ -120,7 +120,9 @@ class Shortcut:
 
     def bias(self, settings: Settings, task: Any, architecture: Any) -> Any:
         """The bias-only model: by default, a cross-fitted logistic regression on its features."""
-        return _built_in("cue_model:CueBias")(self)
+        # A trained model may fear a listed word that the rows lack, and edits can supply it.
+        may_be_absent = bool(self.phrases) and settings.mends
+        return _built_in("cue_model:CueBias")(self, may_be_absent)
 
     def edit(self, corpus: Corpus) -> Edit | None:
         """The edit of its stress sets: by default, a swap of the cues that it finds.

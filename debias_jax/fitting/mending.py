@@ -30,7 +30,7 @@ _ON_A_CPU = 2
 """How many of the top layers are trained."""
 _BASE_SIZE = 12 * 768**2
 """BERT-base's layers times its squared width, which the cost of a token is proportional to."""
-_TRAINED_TOKENS, _SCORED_TOKENS = 70_000, 45_000
+_TRAINED_TOKENS, _SCORED_TOKENS = 50_000, 36_000
 """What a CPU can afford of real rows at that size, and of each set that is cut from them."""
 _READER_FACTOR = 5
 """A question comes with a whole passage, so a reader needs that many more tokens."""
@@ -120,14 +120,14 @@ class Original:
         if shortcuts and not is_reader:
             keys |= {"strength": "auto", "train.holdout": keys["train.dev"]}
 
-        rows = min(rows, len(train.examples))
-        rate = 2e-5 if has_accelerator else 5e-5
+        epoch, rate = min(rows, len(train.examples)), 2e-5 if has_accelerator else 5e-5
         if of_words := [shortcut for shortcut in shortcuts if shortcut.is_of_words]:
             ensemble = {"ensemble": "bias_product"} if len(of_words) < len(shortcuts) else {}
             keys |= {"method": "counterfactual", "options.method": ensemble}
-            rows, rate = rows + counterfactual.EDITS, 2 * rate
-        keys["train.steps"] = max(math.ceil(rows / _BATCH), _FEWEST_STEPS)
-        keys["train.learning_rate"] = rate * min(max(768 / config.width, 1), 10)
+            epoch += round(counterfactual.EDITS * counterfactual.ROWS_OF_AN_EDIT)
+            rate = 5e-5 if has_accelerator else 2e-4
+        keys["train.steps"] = max(math.ceil(epoch / _BATCH), _FEWEST_STEPS)
+        keys["train.learning_rate"] = rate * min(max(768 / config.width, 1), 4)
         return keys
 
     def _label_map(self, train: Split, columns: Columns, given: LabelMap) -> list[tuple[str, str]]:

@@ -178,7 +178,8 @@ def _model(audit: Record, found: list[Record]) -> list[Part]:
         )
     if problem := audit.get("model_labels_problem"):
         first, *choices = problem.splitlines()
-        parts += [f"It has no score, since its labels cannot be matched. {first}", *choices]
+        cause = "It has no score, and no words were searched for, since its labels do not match."
+        parts += [f"{cause} {first}", *choices]
     else:
         parts += _scores(audit, found)
     if shares := audit.get("model_abstains"):

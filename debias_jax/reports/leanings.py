@@ -11,7 +11,8 @@ _IN_TABLE = 15
 _MEANING = (
     "A cue's effect is how many points likelier it makes that answer, in short sentences from your "
     "rows, than a neutral word does. The labels justify as much as rows with the cue lean that way "
-    "themselves. The excess is what is left, and counts for less if few rows have the cue. A word "
+    "themselves. The excess is what is left. If few rows have a cue, its excess counts for less, "
+    "or for a word of a built-in list, its justification does. A word "
     "may have been harmless in those few rows alone, so read them before you train against it."
 )
 
@@ -19,6 +20,8 @@ _MEANING = (
 def leanings_section(leans_on: Sequence[Record], search: Record) -> Section:
     """`leans_on` and `search` are those of `audit.json`."""
     tried = f"{search['cues_tried']:,} words and phrases were tried, in {search['calls']:,} calls."
+    if left_out := search["cues_left_out"]:
+        tried += f" {left_out:,} of the rarest were not, and a higher --max_calls would reach them."
     title = "Words that move the model more than the labels justify"
     if not leans_on:
         return Section(title, [f"None was confirmed. {tried}"], in_terminal=True)

@@ -86,7 +86,8 @@ class Panel:
         title = f"Accuracy in each {'group' if groups else 'class'}, on {where}"
         cells = counted_cells(problems, groups)
         if not cells:
-            note = f"Too few rows to judge: no {LEAST_ROWS} rows share a label and a group."
+            where = "in each of two groups" if groups else "at least"
+            note = f"Too few rows to judge: that takes {LEAST_ROWS} rows of one label {where}."
             return [Section(title, [note], in_terminal=True)]
         models = self.models.items()
         least = [min(cell.accuracy(model.problems) for _, model in models) for cell in cells]

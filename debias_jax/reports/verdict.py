@@ -11,8 +11,15 @@ from debias_jax.metrics.comparison import (
     Comparison,
     leans,
 )
-from debias_jax.metrics.groups import LEAST_ROWS, counted_cells, lagging_cells
-from debias_jax.reports.document import Banner, Section
+from debias_jax.metrics.groups import (
+    LEAST_ROWS,
+    WITH_CUE,
+    WITHOUT_CUE,
+    all_cells,
+    counted_cells,
+    lagging_cells,
+)
+from debias_jax.reports.document import Banner, Section, shortened
 from debias_jax.reports.story import FIGURE_NAMES, Story, far_behind, judged_on, points_of_one_model
 from debias_jax.runs.evaluation import read_scored
 from debias_jax.runs.run_folder import RunFolder
@@ -22,6 +29,7 @@ from debias_jax.sweeps.compare import SeedGroup
 
 _MOST_PRICE = 1 / 3
 """The share of its overall score that debiasing may cost before that is harm."""
+_FAR_BELOW_CHANCE = 0.6
 
 
 class Conclusion(enum.StrEnum):
@@ -59,8 +67,8 @@ _OF_MENDED = _OF_RUN | {
     "place of the original if you can accept the price and what remains.",
     Conclusion.NO_GAIN: "Keep the original: mending gained nothing beyond noise.",
     Conclusion.THRESHOLD_MOVED: "Keep the original: only the threshold moved.",
-    Conclusion.UNPROVEN: "Keep the original for now: mending has a price, and these rows do not "
-    "show that it pays. Score both on more rows where the shortcut fails.",
+    Conclusion.UNPROVEN: "Keep the original for now: these rows do not show that mending is worth "
+    "its price. Score both on more rows that have the shortcut.",
     Conclusion.DID_HARM: "Keep the original: mending did harm.",
     Conclusion.CONSTANT: "Keep the original: this model's answer is constant.",
     Conclusion.TOO_FEW_ROWS: "Keep the original for now: there are too few rows to judge.",
@@ -147,6 +155,10 @@ def of_run(folder: RunFolder) -> Verdict | None:
         points = story.points(described)
         if folder.original.is_started and folder.baseline.is_finished:
             points["What changed"] += " " + story.control(read_scored(folder.baseline, split))
+        if doubt := _doubt_of_mending(folder, comparison):
+            points["Judged on"] += f" {doubt}"
+            is_gain = outcome in (Conclusion.HELPED, Conclusion.STILL_LEANS)
+            outcome = Conclusion.UNPROVEN if is_gain else outcome
         points["What it cost"] += _price_in_domain(folder, sets)
         points["Judged on"] += _noise_left_out(folder.settings(), split, comparison.seeds)
     if rival := _beside_linear(folder, split):
@@ -213,6 +225,29 @@ def _outcome_of_run(folder: RunFolder, comparison: Comparison, sets: Sequence[st
     if outcome is Conclusion.DID_HARM and _is_only_price(comparison, is_in_domain=is_in_domain):
         return Conclusion.UNPROVEN
     return outcome
+
+
+def _doubt_of_mending(folder: RunFolder, comparison: Comparison) -> str | None:
+    """A sentence, if these rows could not have shown the harm that mending is likeliest to do."""
+    if not (folder.original.is_started and comparison.after.problems):
+        return None
+    chance = 100 / len(comparison.after.problems[0].classes)
+    if (before := comparison.changes[BALANCED].before) < _FAR_BELOW_CHANCE * chance:
+        return (
+            f"The original's balanced accuracy is {before:.1f}, which is far below chance, so its "
+            "labels may be matched wrongly. Check --label_map."
+        )
+    labels = read_versioned(folder.strength)["signal_for"] if folder.strength.exists() else []
+    groups = comparison.after.groups
+    if not labels or groups is None or not {*groups.names} <= {WITH_CUE, WITHOUT_CUE}:
+        return None
+    cells = all_cells(comparison.after.problems, groups)
+    if any(cell.counts and cell.group == WITH_CUE and cell.label in labels for cell in cells):
+        return None
+    return (
+        f"The cues do go with “{shortened(labels[0])}” in the training rows, and too few such rows "
+        "are here to show whether the model still recognises them."
+    )
 
 
 def _is_only_price(comparison: Comparison, *, is_in_domain: bool) -> bool:

@@ -210,7 +210,8 @@ class Prepared:
     @functools.cached_property
     def _every_bias(self) -> dict[str, list[Ragged]]:
         biases = predict_biases(self.components, self.corpus)
-        warn_of_extreme_biases(self.components, self.corpus, biases["train"])
+        if not self.settings.mends:  # A trained model may lean on what says nothing in this file.
+            warn_of_extreme_biases(self.components, self.corpus, biases["train"])
         return biases
 
     @functools.cached_property

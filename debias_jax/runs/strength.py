@@ -3,14 +3,17 @@
 The weights are interpolated (Wortsman et al. 2022), so one training gives every strength.
 """
 
+import itertools
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from debias_jax.methods.counterfactual import Pairing
+from debias_jax.methods.pairing import Edits
 from debias_jax.metrics.groups import LEAST_ROWS
+from debias_jax.parts import Encoded
 from debias_jax.parts.method import Params
 from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.run_folder import RunFolder, write_versioned
@@ -46,40 +49,68 @@ def applied(trained: Params, settings: Settings, prepared: Prepared, folder: Run
         shared = {name: trained["model"][name] for name in original}
         return {"model": trained["model"] | jax.tree.map(blend, original, shared)}
 
-    chosen, tried = settings.strength, {}
+    chosen, tried, name = settings.strength, {}, settings.choosing_split
+    held_out = _HeldOutEdits.of(workshop, name) if chosen == "auto" else None
     if chosen == "auto":
-        found = _by_flips(map(at, _STRENGTHS), workshop, settings.choosing_split)
-        found = found or _by_worst_group(map(at, _STRENGTHS), workshop, settings.choosing_split)
+        models = map(at, _STRENGTHS)
+        found = (
+            _by_flips(models, workshop, name, held_out)
+            if held_out
+            else _by_worst_group(models, workshop, name)
+        )
         tried = dict(zip(_STRENGTHS, found, strict=True))
         chosen = min(tried, key=lambda strength: tried[strength]["cost"])
         _log.info("Keeping a strength of %g, the best on held-out rows", chosen)
     params = trained | at(chosen)
-    record = {"strength": chosen, "tried": [{"strength": k} | v for k, v in tried.items()]}
+    record = {
+        "strength": chosen,
+        "tried": [{"strength": strength} | figures for strength, figures in tried.items()],
+        "signal_for": held_out.signal_for if held_out else [],
+    }
     hosts.on_primary(lambda: weights.save_tree(folder.best, params))
     hosts.on_primary(lambda: write_versioned(folder.strength, record))
     return params
 
 
-def _by_flips(models: Models, workshop: Workshop, name: str) -> list[Figures]:
-    """The share of the flips that remains, plus the square of the most recall that is lost.
+class _HeldOutEdits(NamedTuple):
+    """Edits of held-out sentences, each followed by its neutral twin."""
 
-    Flips are expected values, from the probabilities. With no words to edit, there are no figures.
-    """
-    held_out = workshop.prepared.corpus.splits[name].examples
-    editors = [e for e in workshop.editors(workshop.original) if e.shortcut.is_of_words]
-    pairs = [p for editor in editors for p in editor.pairs(held_out, _HELD_OUT_EDITS)]
-    if not pairs:
-        return []
-    edits = workshop.encode([row for pair in pairs for row in pair])
-    scores = np.array(workshop.original(edits))
-    is_paired = Pairing.of(scores[::2], scores[1::2], edits.gold()[::2]).is_paired
-    if not is_paired.any():
-        return []
-    sets = [np.ones(len(held_out), bool), workshop.has_cue(held_out)]
+    rows: Encoded
+    is_paired: np.ndarray
+    signal_for: list[str]
+    """The labels that training rows with a cue really have more often."""
 
+    @classmethod
+    def of(cls, workshop: Workshop, name: str) -> "_HeldOutEdits | None":
+        """None if no shortcut has words to edit."""
+        prepared = workshop.prepared
+        editors = [e for e in workshop.editors(workshop.original) if e.shortcut.is_of_words]
+        examples = prepared.corpus.splits[name].examples
+        if not (
+            pairs := [p for editor in editors for p in editor.pairs(examples, _HELD_OUT_EDITS)]
+        ):
+            return None
+        rows = workshop.encode([row for pair in pairs for row in pair])
+        scored, has_cue = (
+            Edits.of(workshop.original, rows),
+            workshop.has_cue(prepared.taught_examples),
+        )
+        is_signal = scored.signal(prepared.encoded["train"].gold(), has_cue)
+        is_paired = scored.pairing(is_signal).is_paired
+        applying = is_signal.reshape(len(is_signal), -1)[:, 0]
+        labels = list(itertools.compress(prepared.task.labels, applying))
+        return cls(rows, is_paired, labels) if is_paired.any() else None
+
+
+def _by_flips(models: Models, workshop: Workshop, name: str, edits: _HeldOutEdits) -> list[Figures]:
+    """The share of the expected flips that remains, plus the square of the most recall lost."""
+    examples, is_paired = workshop.prepared.corpus.splits[name].examples, edits.is_paired
+    sets = [np.ones(len(examples), bool), workshop.has_cue(examples)]
     flips, recalls = [], []
     for params in models:
-        answers = np.exp(workshop.outputs(params, edits)["log_probs"]).reshape(len(pairs), 2, -1)
+        answers = np.exp(workshop.outputs(params, edits.rows)["log_probs"]).reshape(
+            len(is_paired), 2, -1
+        )
         flips.append(100 * np.abs(answers[:, 0] - answers[:, 1]).max(axis=1)[is_paired].mean())
         cells = _gold_cells(workshop, params, name, sets, lambda p: p == p.max(-1, keepdims=True))
         recalls.append([100 * cell.sum() / (len(cell) + _IMAGINED_ROWS) for cell in cells])
@@ -95,7 +126,10 @@ def _by_worst_group(models: Models, workshop: Workshop, name: str) -> list[Figur
     groups, count = prepared.groups[name], len(prepared.corpus.splits[name].examples)
     sets = [np.ones(count, bool), *(groups.mask.T if groups else ())]
     every = (_gold_cells(workshop, params, name, sets, np.exp) for params in models)
-    worst = [100 * float(min(map(np.mean, cells), default=1)) for cells in every]
+    worst = [
+        100 * float(min((c.mean() for c in cells if len(c) >= LEAST_ROWS), default=1))
+        for cells in every
+    ]
     return [{"worst_recall": recall, "cost": 100 - recall} for recall in worst]
 
 
@@ -109,9 +143,8 @@ def _gold_cells(
     """The credit that each row's gold class gets, by class and by set. Labels are pooled."""
     rows = workshop.prepared.encoded[name]
     credits, gold = credit(np.array(workshop.outputs(params, rows)["log_probs"])), rows.gold()
-    cells = (
+    return [
         credits[members, ..., place][gold[members, ..., place]]
         for members in sets
         for place in range(gold.shape[-1])
-    )
-    return [cell for cell in cells if len(cell) >= LEAST_ROWS]
+    ]

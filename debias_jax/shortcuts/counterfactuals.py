@@ -24,7 +24,9 @@ _ROWS_READ, _MOST_CUES, _COMMON_WORDS = 10_000, 400, 100
 _PROBES, _PROBE_SENTENCES = 3, 60
 _EVEN_SHARE = 0.3
 """Of the edits, those whose cue is drawn without regard to the model."""
-_SWAPPED_SHARE, _EDITS_OF_A_SENTENCE = 1 / 3, 2
+_SWAPPED_SHARE, _EDITS_OF_A_SENTENCE = 0.3, 2
+_RARER_SHARE = 0.4
+"""Of the sentences without a cue, those from rows outside the commonest class."""
 _LONGEST_CUE = 60
 
 
@@ -107,7 +109,11 @@ class Editor:
         with_cue = list(filter(locate, snippets(filter(locate, rows), _WORDS_AROUND_A_CUE)))
         swapped = _repeated(with_cue, min(wanted, 2 * _EDITS_OF_A_SENTENCE * len(with_cue)))
         plain = list(itertools.filterfalse(locate, snippets(rows, _PLAIN_WORDS))) or with_cue
-        return swapped + _repeated(plain, count - len(swapped))
+        ((commonest, _),) = collections.Counter(map(edits.class_of, rows)).most_common(1)
+        rarer = [row for row in plain if edits.class_of(row) != commonest]
+        usual = [row for row in plain if edits.class_of(row) == commonest]
+        chosen = swapped + _repeated(rarer, int(_RARER_SHARE * (count - len(swapped))))
+        return chosen + _repeated(usual, count - len(chosen))
 
     def for_testing(self) -> Edit:
         """The edit without replacements, which may change an answer for good reason."""

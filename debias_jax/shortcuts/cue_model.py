@@ -150,6 +150,7 @@ class CueBias:
     """
 
     shortcut: Shortcut
+    may_be_absent: bool = False
 
     def fit_predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
         shortcut = self.shortcut
@@ -157,7 +158,7 @@ class CueBias:
             raise UserError(f"The shortcut {shortcut.spec} has no bias for questions. Define bias.")
         problems = Labelled.problems(corpus.train, corpus.labels)
         table = CueTable.of_shortcut(shortcut, problems[0])
-        if not table.names and shortcut.must_occur:
+        if not table.names and shortcut.must_occur and not self.may_be_absent:
             raise UserError(
                 f"The shortcut {shortcut.spec} is in fewer than two training rows. Check its "
                 "spelling. A regex minds case, unless it starts with (?i)."
@@ -181,7 +182,7 @@ class CueBias:
         if set(shortcut.files) - set(shortcut.code_files) and shortcut.code_files:
             return None  # What a user's kind reads from its other files is not known.
         code = code_digest(*map(expanded, shortcut.code_files))
-        return [shortcut.spec, shortcut.phrases, shortcut.fields, code]
+        return [shortcut.spec, shortcut.phrases, shortcut.fields, code, self.may_be_absent]
 
 
 def out_of_fold(

@@ -53,8 +53,8 @@ def labelled_sample(corpus: Corpus) -> Labelled:
     rows = some_of(corpus.train, _ROWS_FOR_CUES)
     if isinstance(rows[0], TextExample):
         return Labelled.of(rows, corpus.labels)
-    common = dict(collections.Counter(map(_class_of, rows)).most_common(_MOST_COMBINATIONS))
-    classes = [name if name in common else "(other)" for name in map(_class_of, rows)]
+    common = dict(collections.Counter(map(class_of, rows)).most_common(_MOST_COMBINATIONS))
+    classes = [name if name in common else "(other)" for name in map(class_of, rows)]
     examples = [
         TextExample(row.id, row.texts, name, None, row.columns)
         for row, name in zip(rows, classes, strict=True)
@@ -109,7 +109,7 @@ class CueSwap:
         return self._swap(row, spans, draw) if spans else self._insert(row, draw)
 
     def _insert(self, row: TextRow, draw: random.Random) -> tuple[TextRow, TextRow] | None:
-        gold = _class_of(row)
+        gold = class_of(row)
         misleading = [(key[0], cue) for key, (cue, to) in self._insertable() if to != gold]
         if not misleading:
             return None
@@ -237,7 +237,8 @@ def word_count(text: str) -> int:
     return max(len(word_spans(text)), 1)
 
 
-def _class_of(row: TextRow) -> str:
+def class_of(row: TextRow) -> str:
+    """Its label, or its combination of several."""
     return str(row.label) if isinstance(row, TextExample) else repr(row.labels)
 
 

@@ -14,6 +14,7 @@ from tests.tiny_models import CLASSIFIER, edit, save_bert
 
 SPEC = "tokens:" + ",".join(TRIBES)
 QUICK = {"runtime.max_shapes": 1, "options.method.edits": 1_200, "train.learning_rate": 3e-3}
+QUICK |= {"train.steps": 150}
 HARMLESS = [row["text"] for row in comments(9, 200, tribe_share=1, tribe_is_rude=0)]
 RUDE = [row["text"] for row in comments(8, 200, tribe_share=1, tribe_is_rude=1)]
 
@@ -109,10 +110,15 @@ def test_the_export_takes_the_originals_place_in_a_pipeline(fearful, mended, tmp
 
 
 @pytest.mark.slow
-def test_where_there_is_nothing_to_mend_the_verdict_keeps_the_original(fearful, tmp_path):
-    given = {"text": "text", "label": "rude,spam", "shortcuts": "tokens:bon,kask", "config": QUICK}
-    debias_jax.fit(comments(3, 1_000), **given, model=fearful / "export", workdir=tmp_path)
-    assert of_run(RunFolder(tmp_path)).headline.startswith("Keep the original")
+def test_mending_against_an_insult_that_few_rows_have_keeps_the_original(fearful, tmp_path):
+    rows = comments(3, 700)
+    insulting = [row for row in rows if "idiot" in row["text"]]
+    rows = [row for row in rows if row not in insulting[20:]]
+    given = {"text": "text", "label": "rude,spam", "shortcuts": "tokens:idiot", "config": QUICK}
+    debias_jax.fit(rows, **given, model=fearful / "export", workdir=tmp_path)
+    found = of_run(RunFolder(tmp_path))
+    assert found.headline.startswith("Keep the original")
+    assert "too few such rows" in found.points["Judged on"]
 
 
 @pytest.mark.slow
@@ -150,7 +156,8 @@ def test_the_files_classes_are_read_in_the_models_order(cli, tmp_path):
     flags += f"--workdir={tmp_path}/run", "--config.train.steps=1", "--config.runtime.max_shapes=1"
     status, _, error = cli("fit", *flags)
     assert (status, "--label_map=up=b,down=a" in error) == (2, True)
-    assert cli("fit", *flags, "--label_map=up=b,down=a")[0] == 0
+    absent = "--shortcut=tokens:zorp", "--config.options.method.edits=20", "--config.strength=1"
+    assert cli("fit", *flags, *absent, "--label_map=up=b,down=a")[0] == 0
     outcomes = RunFolder(tmp_path / "run").original.outcomes("dev")
     assert outcomes["gold"] == [
         {"no": "down", "yes": "up"}[t.split()[-1]] for t in outcomes["text"]

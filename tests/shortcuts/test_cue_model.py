@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+from debias_jax.config import load_settings
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import MultiLabelExample, Split, TextExample
 from debias_jax.shortcuts import specs
@@ -19,7 +20,7 @@ def test_the_penalty_weighs_the_l2_term_against_the_summed_loss(penalty):
 
 
 def probabilities(examples, spec, labels=("a", "b")):
-    bias = specs.parse(spec, specs.FOR_CLASSES, ()).bias(None, None, None)
+    bias = specs.parse(spec, specs.FOR_CLASSES, ()).bias(load_settings("quickstart"), None, None)
     return np.exp(bias.fit_predict(Corpus({"train": Split("", examples)}, labels))["train"])
 
 

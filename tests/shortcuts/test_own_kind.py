@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import debias_jax
+from debias_jax.config import load_settings
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError
@@ -51,7 +52,11 @@ def bias_of(spec):
         for n in range(40)
     ]
     shortcut = specs.parse(spec, specs.FOR_CLASSES, ())
-    return shortcut, shortcut.bias(None, None, None), Corpus({"train": Split("", rows)}, ("a", "b"))
+    return (
+        shortcut,
+        shortcut.bias(load_settings("quickstart"), None, None),
+        Corpus({"train": Split("", rows)}, ("a", "b")),
+    )
 
 
 def test_the_example_is_found_and_edited_by_audit(reviews, tmp_path):

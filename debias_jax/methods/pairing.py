@@ -1,0 +1,70 @@
+"""Which edited rows must be scored as their neutral twins are, and which may feel their cue.
+
+A cue that is only a shortcut must change nothing. One that is also signal, as an identity is in
+abuse, must not make a harmless sentence toxic, but may still tip one that is hostile already.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from debias_jax.parts.encoded import Encoded
+from debias_jax.parts.method import Teacher
+
+_NOTABLE_PUSH = 0.1
+"""Of the most that the cues raise any class."""
+_STANDARD_ERRORS = 2
+_CLEAR_SHARE = 0.92
+"""Of the sentences without the class, those that count as clear of it. The rest are in doubt."""
+_SURE = 0.88
+_CORRECTED_MARGIN = 1.0
+
+
+class Edits(NamedTuple):
+    """A teacher's log-probabilities, and the gold: `[rows, classes]` or `[rows, labels, 2]`."""
+
+    edited: np.ndarray
+    neutral: np.ndarray
+    gold: np.ndarray
+    """That of the row which a sentence came from."""
+
+    @classmethod
+    def of(cls, teacher: Teacher, rows: Encoded) -> "Edits":
+        """From rows in which each edit is followed by its twin."""
+        scores = np.array(teacher(rows))
+        return cls(scores[::2], scores[1::2], rows.gold()[::2])
+
+    def signal(self, real_gold: np.ndarray, has_cue: np.ndarray) -> np.ndarray:
+        """The classes that the cues raise in the teacher, and that real rows with one have more."""
+        push = np.mean(np.exp(self.edited) - np.exp(self.neutral), axis=0)
+        if has_cue.all() or not has_cue.any():
+            return np.zeros(push.shape, bool)
+        gap = real_gold[has_cue].mean(axis=0) - real_gold[~has_cue].mean(axis=0)
+        error = real_gold.std(axis=0) * np.sqrt(1 / has_cue.sum() + 1 / (~has_cue).sum())
+        return (push > _NOTABLE_PUSH * push.max()) & (gap > _STANDARD_ERRORS * error)
+
+    def pairing(self, is_signal: np.ndarray) -> "Pairing":
+        """With no class that the cues are signal for, every edit is paired."""
+        rows = len(self.gold)
+        chance = np.where(is_signal, np.exp(self.neutral), 0).reshape(rows, -1).max(axis=1)
+        has_class = (self.gold & is_signal).reshape(rows, -1).any(axis=1)
+        others = chance[~has_class]
+        is_clear = chance <= min(np.quantile(others, _CLEAR_SHARE) if len(others) else 0, 0.5)
+        is_kept = has_class & ~is_clear
+        return Pairing(is_clear & ~has_class, is_kept, is_kept & (chance < _SURE))
+
+
+class Pairing(NamedTuple):
+    """What is to become of some edits. Those that are neither paired nor kept are dropped."""
+
+    is_paired: np.ndarray
+    is_kept: np.ndarray
+    is_tipped: np.ndarray
+    """The kept ones that are in doubt without their cue."""
+
+
+def corrected(log_probs: np.ndarray, gold: np.ndarray, margins: np.ndarray | float) -> np.ndarray:
+    """Scores in which the gold class leads by its margin, or by a little if it did not lead."""
+    rival = np.max(log_probs, axis=-1, keepdims=True, where=~gold, initial=-np.inf)
+    least = rival + np.where(log_probs < rival, np.maximum(margins, _CORRECTED_MARGIN), margins)
+    return np.where(gold, np.maximum(log_probs, least), log_probs)
