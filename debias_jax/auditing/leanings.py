@@ -9,7 +9,7 @@ import dataclasses
 import itertools
 import logging
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,9 +107,9 @@ class Search:
         suspects = [_Suspect(cue, hosts) for cue in blamed for hosts in every_hosts]
         suspects += self._sweep(every_hosts)
         for count, share in _ROUNDS:
-            trials = self._try(suspects, lambda hosts, n=count: hosts.choosing[-n:], share)  # type: ignore[misc]
+            trials = self._try(suspects, share, choosing=count)
             suspects = [trial.suspect for trial in trials if trial.excess > 0]
-        finalists = self._try(suspects, lambda hosts: hosts.confirming, 1)
+        finalists = self._try(suspects, 1)
         needed = stats.norm.isf(_FALSE_ALARM / max(len(finalists) * len(self.outcomes), 1))
         confirmed = [t for t in finalists if t.score > needed and t.excess >= _LEAST_EXCESS]
         facts = {"calls": len(self._calls), "max_calls": self.max_calls}
@@ -138,22 +138,25 @@ class Search:
 
     def _blamed(self, errors: Iterable[tuple[TextRow, int]]) -> list[Cue]:
         """The word that each of the shortest errors most rests on, alone and in a phrase."""
-        allowance, blamed = _ERROR_SHARE * self.max_calls, []
+        allowance, shortest = _ERROR_SHARE * self.max_calls, []
         for row, outcome in sorted(errors, key=lambda error: sum(map(len, error[0].texts))):
             texts = enumerate(row.texts)
             words = [Span(at, *span) for at, text in texts for span in edits.word_spans(text)]
-            if (allowance := allowance - len(words)) < 0:
+            if (allowance := allowance - len(words) - 1) < 0:
                 break
-            without = [edits.replaced(row, {word: ""}) for word in words]
-            drops = -_log_odds(self._ask([*without, row]).probabilities[:, outcome])
-            drops = drops[:-1] - drops[-1]
-            if words and drops.max() > 0:
-                top = int(drops.argmax())
-                near = [at for at in (top - 1, top, top + 1) if 0 <= at < len(words)]
-                for other in (at for at in near if 2 * drops[at] > drops[top]):
-                    first, last = words[min(top, other)], words[max(top, other)]
-                    phrase = row.texts[first.text][first.start : last.end]
-                    blamed.append(Cue(first.text, segments.lower(phrase)))
+            shortest += [(row, outcome, words)] if words else []
+        if not shortest:
+            return []
+        versions = [
+            [row, *(edits.replaced(row, {w: ""}) for w in words)] for row, _, words in shortest
+        ]
+        scores = _log_odds(self._ask(list(itertools.chain(*versions))).probabilities)
+        parts = np.split(scores, np.cumsum(list(map(len, versions)))[:-1])
+        blamed = [
+            cue
+            for (row, outcome, words), part in zip(shortest, parts, strict=True)
+            for cue in _heaviest(row, words, part[0, outcome] - part[1:, outcome])
+        ]
         return [cue for cue in dict.fromkeys(blamed) if cue in self.vocabulary.columns]
 
     def _sweep(self, every_hosts: Sequence[_Hosts]) -> list[_Suspect]:
@@ -168,10 +171,8 @@ class Search:
             queue = [*first, *random.Random(0).sample(common, len(common)), *cues[len(first) :]]
             bags = _bags(queue, int(share * _SWEEP_SHARE * self.max_calls))
             plain = list(itertools.islice(itertools.cycle(hosts.choosing), len(bags)))
-            filled = [
-                self._edited(host, bag[0].place, segments.join(map(vocabulary.spellings.get, bag)))  # type: ignore[arg-type]
-                for host, bag in zip(plain, bags, strict=True)
-            ]
+            spelt = (segments.join(vocabulary.spellings[cue] for cue in bag) for bag in bags)
+            filled = list(map(self._edited, plain, (bag[0].place for bag in bags), spelt))
             moves: dict[Cue, list[float]] = collections.defaultdict(list)
             if bags:
                 after, before = (_log_odds(self._ask(r).probabilities) for r in (filled, plain))
@@ -186,13 +187,18 @@ class Search:
         return [suspect for _, suspect in sorted(ranked, key=lambda pair: -pair[0])]
 
     def _try(
-        self, suspects: Iterable[_Suspect], among: Callable[[_Hosts], list[TextRow]], share: float
+        self, suspects: Iterable[_Suspect], share: float, *, choosing: int = 0
     ) -> list[_Trial]:
-        """The first suspects that a share of the calls left pays for, the worst leaning first."""
+        """The first suspects that a share of the calls left pays for, the worst leaning first.
+
+        Args:
+            choosing: In how many of the choosing sentences. With 0, in all the confirming ones.
+        """
         limit = len(self._calls) + share * (self.max_calls - len(self._calls))
         calls, planned = set(self._calls), []
         for suspect in {(s.cue, id(s.hosts)): s for s in suspects}.values():
-            pairs = self._pairs(suspect.cue, among(suspect.hosts))
+            hosts = suspect.hosts.choosing[-choosing:] if choosing else suspect.hosts.confirming
+            pairs = self._pairs(suspect.cue, hosts)
             calls.update(row.texts for pair in pairs for row in pair)
             if len(calls) > limit:
                 break
@@ -272,6 +278,15 @@ class Search:
             "examples": [_shown(row) for row in contrary[:_EXAMPLES_SHOWN]],
             "edits": [_shown(trial.pairs[at][0]) for at in strongest],
         }
+
+
+def _heaviest(row: TextRow, words: Sequence[Span], drops: np.ndarray) -> Iterator[Cue]:
+    """The word whose removal matters most, and that with a neighbour which matters half as much."""
+    top = int(drops.argmax())
+    for other in range(max(top - 1, 0), min(top + 2, len(words))):
+        if 2 * drops[other] > drops[top] > 0:
+            first, last = words[min(top, other)], words[max(top, other)]
+            yield Cue(first.text, segments.lower(row.texts[first.text][first.start : last.end]))
 
 
 def _bags(cues: Sequence[Cue], most: int) -> list[list[Cue]]:

@@ -31,7 +31,7 @@ from debias_jax.text import normalize_name, normalize_value
 _log = logging.getLogger(__name__)
 
 _FEW_ANSWERS = 10
-_ROWS_FOR_WORDS = 10_000
+_ROWS_FOR_ERRORS, _ROWS_FOR_WORDS = 1_000, 10_000
 
 
 class Results(NamedTuple):
@@ -122,7 +122,8 @@ class AuditedModel:
         """A classifier's `leans_on`, which needs labels that can be matched to the file's."""
         if not (max_calls and corpus.labels):
             return {}
-        scored, rows = self.examples, some_of(self.split.examples, _ROWS_FOR_WORDS)
+        scored = some_of(self.examples, _ROWS_FOR_ERRORS)
+        rows = some_of(self.split.examples, _ROWS_FOR_WORDS)
         try:
             problems = self._problems(scored)
         except AmbiguousLabels:

@@ -153,10 +153,13 @@ def defaults_for_mending(
     """The same for `--model`, without those that the user's own flags have done away with."""
     has_accelerator = hardware.has_accelerator(request.settings({}, {}).runtime.cpu_devices or 1)
     keys = original.keys(
-        train, request.columns, shortcuts, label_map, has_accelerator=has_accelerator
+        train,
+        request.columns,
+        shortcuts,
+        label_map,
+        has_accelerator=has_accelerator,
+        abstains=_should_abstain(train),
     )
-    if _should_abstain(train):
-        keys |= {"reader.abstains": True, "train.holdout": keys["train.dev"]}
     if "dev" in request.data:
         del keys["train.dev"]
     if "train.epochs" in request.overrides:

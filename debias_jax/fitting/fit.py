@@ -117,9 +117,8 @@ def _read_training_file(settings: Settings, data_dir: Path | None) -> tuple[Spli
     shortcuts = [specs.parse(spec, kinds, settings.table.text) for spec in settings.shortcuts]
     columns = columns_of(settings, shortcuts)
     if not is_table:
-        return read_split(
-            read_questions, source, data_dir, columns=columns, unanswerable=True
-        ), shortcuts
+        split = read_split(read_questions, source, data_dir, columns=columns, unanswerable=True)
+        return split, shortcuts
     read = functools.partial(read_split, read_labelled_text, source, data_dir, name="train")
     split = read(columns=columns)
     for name in columns.others or ():

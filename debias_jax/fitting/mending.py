@@ -23,6 +23,8 @@ from debias_jax.runs.load import load_model
 from debias_jax.runs.opened import FunctionModel, StoredModel, open_model
 from debias_jax.storage import hub
 from debias_jax.storage.files import expanded, local_path
+from debias_jax.tasks.spans import SpanTask
+from debias_jax.text import normalize_value
 
 Keys = dict[str, Any]
 
@@ -79,6 +81,7 @@ class Original:
         label_map: LabelMap,
         *,
         has_accelerator: bool,
+        abstains: bool,
     ) -> Keys:
         """The config that mends it. `train.dev` is for a run that is given no such file."""
         self.opened.check_suits(train)
@@ -99,7 +102,9 @@ class Original:
             "train.batch_size": _BATCH,
         }
         if is_reader:
+            self._check_rule(trained.task, abstains=abstains)
             keys |= {f"reader.{key}": value for key, value in architecture.windows}
+            keys["reader.abstains"] = abstains
         else:
             keys["task"] = "multi_label" if self.opened.is_multi_label else "classification"
             keys["table.label_map"] = self._label_map(train, columns, label_map)
@@ -118,7 +123,9 @@ class Original:
         keys["train.dev"] = held_out if is_capped else HELD_OUT_SHARE
         keys["train.focus"] = rows
         if shortcuts and not is_reader:
-            keys |= {"strength": "auto", "train.holdout": keys["train.dev"]}
+            keys["strength"] = "auto"
+        if abstains or "strength" in keys:
+            keys["train.holdout"] = keys["train.dev"]
 
         epoch, rate = min(rows, len(train.examples)), 2e-5 if has_accelerator else 5e-5
         if of_words := [shortcut for shortcut in shortcuts if shortcut.is_of_words]:
@@ -129,6 +136,16 @@ class Original:
         keys["train.steps"] = max(math.ceil(epoch / _BATCH), _FEWEST_STEPS)
         keys["train.learning_rate"] = rate * min(max(768 / config.width, 1), 4)
         return keys
+
+    def _check_rule(self, task: SpanTask, *, abstains: bool) -> None:
+        """Refuses a reader whose way of answering would be lost."""
+        if task.divisor:
+            raise UserError(f"{self.source} divides by a bias. Mend the reader that it came from.")
+        if task.no_answer_threshold is not None and not abstains:
+            raise UserError(
+                f"{self.source} can answer that there is no answer, and would unlearn that. Add "
+                "unanswerable questions to the training file."
+            )
 
     def _label_map(self, train: Split, columns: Columns, given: LabelMap) -> list[tuple[str, str]]:
         """The model's label for each of the file's, by the rule that `audit` and `eval` follow."""
@@ -156,7 +173,10 @@ class Original:
                 f"{train.source} joins several of the model's labels in one class, so a row does "
                 f"not say which to learn. Label the rows {', '.join(opened.labels)}."
             )
-        return pairs
+        # A scored file may have a class that the training file lacks.
+        spelt = {*map(normalize_value, classes)}
+        unused = (name for name in opened.labels if name not in dict(pairs))
+        return pairs + [(name, name) for name in unused if normalize_value(name) not in spelt]
 
 
 def _stored_copy(model: Any, opened: Any, folder: Path) -> Path:

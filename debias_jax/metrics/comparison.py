@@ -12,13 +12,12 @@ from debias_jax.metrics.classes import auc_rows, error_rows, rated_groups
 from debias_jax.metrics.decision import at_rates_of
 from debias_jax.metrics.groups import LEAST_ROWS, Cell, Groups, all_cells, counted_cells
 from debias_jax.metrics.intervals import Change, Paired, auc_change, mean_change
-from debias_jax.metrics.problems import Problem
+from debias_jax.metrics.problems import NEARLY_ALL, Problem
 
 WORST, MEAN, BALANCED = "worst_group_accuracy", "mean_group_accuracy", "balanced_accuracy"
 AT_OLD_RATE, AT_NEW_RATE = "at_old_rate/", "at_new_rate/"
 """Prefixes of the figures for which one model is moved to the other's false-positive rate."""
 
-_NEARLY_ALL = 0.95
 _NEAR_CHANCE = 5
 _SAME_LOGIT = 0.01
 
@@ -49,7 +48,7 @@ class Scored(NamedTuple):
         varied = [problem for problem in self.problems if np.ptp(problem.gold)]
         return bool(varied) and all(
             (problem.answers[cell.rows] == np.bincount(problem.answers).argmax()).mean()
-            >= _NEARLY_ALL
+            >= NEARLY_ALL
             for problem in varied
             for cell in all_cells([problem])
         )

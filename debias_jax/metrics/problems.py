@@ -10,6 +10,11 @@ import numpy as np
 
 from debias_jax.text import natural_order, normalize_value
 
+_log = logging.getLogger(__name__)
+
+NEARLY_ALL = 0.95
+"""A model that gives one answer to such a share of the rows is constant."""
+
 _NEGATION = re.compile(r"(?:not?|non|un)[\W_]*")
 _NEGATED = re.compile(r"(?:^|[\W_])(?:no|not|non)(?:$|[\W_])")
 _ABSENT = frozenset(
@@ -92,16 +97,11 @@ def named_positive(classes: Sequence[str]) -> int | None:
     return None if first == second else int(second > first)
 
 
-_log = logging.getLogger(__name__)
-
-_NEARLY_ALL = 0.95
-
-
 def warn_of_constant(answers: Sequence[str | None], gold: Sequence[Hashable]) -> None:
     """None stands for a missing answer. If the gold answers are all alike, it says nothing."""
     given = collections.Counter(answer for answer in answers if answer is not None)
     for answer, count in given.most_common(1):
-        if count >= _NEARLY_ALL * len(answers) and len(set(gold)) > 1:
+        if count >= NEARLY_ALL * len(answers) and len(set(gold)) > 1:
             _log.warning(
                 "The model answers %.80s for %.1f%% of these %s examples, so its score there says "
                 "little more than how common that answer is.",

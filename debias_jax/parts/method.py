@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Array, Float
@@ -89,7 +89,7 @@ class TrainingData:
     """Each example's class number. Empty unless the task is classification."""
     cells: np.ndarray
     """Each example's cell number. A cell is one group with one class. Empty without groups."""
-    workshop: Workshop = dataclasses.field(default=cast(Workshop, None), kw_only=True)
+    workshop: Workshop
 
     @property
     def cell_sizes(self) -> np.ndarray:

@@ -251,7 +251,7 @@ def _training_data(prepared: Prepared, folder: RunFolder, load_stage: LoadStage)
     if classes is not None and (groups := prepared.groups["train"]):
         cells = np.unique(groups.cells(classes)[prepared.taught], return_inverse=True)[1]
     classes = np.zeros(0, int) if classes is None else classes[prepared.taught]
-    return TrainingData(examples, rows, trained, classes, cells, workshop=Workshop.of(prepared))
+    return TrainingData(examples, rows, trained, classes, cells, Workshop.of(prepared))
 
 
 def _summary(metrics: dict[str, float]) -> dict[str, float]:

@@ -45,9 +45,9 @@ def applied(trained: Params, settings: Settings, prepared: Prepared, folder: Run
     original = workshop.original_params["model"]
 
     def at(strength: float) -> Params:
-        blend = lambda old, new: old + np.float32(strength) * (new - old)  # noqa: E731
         shared = {name: trained["model"][name] for name in original}
-        return {"model": trained["model"] | jax.tree.map(blend, original, shared)}
+        blended = jax.tree.map(lambda old, new: old + strength * (new - old), original, shared)
+        return {"model": trained["model"] | blended}
 
     chosen, tried, name = settings.strength, {}, settings.choosing_split
     held_out = _HeldOutEdits.of(workshop, name) if chosen == "auto" else None

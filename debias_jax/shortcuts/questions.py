@@ -11,7 +11,7 @@ import itertools
 import random
 import re
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from debias_jax.addresses import PartSpec
 from debias_jax.data import segments
@@ -37,6 +37,8 @@ class SentenceShortcut(Shortcut):
     """A way to pick the sentence that holds the answer, without understanding the question."""
 
     takes_argument = False
+    edits_in_words: ClassVar[tuple[str, str]]
+    """Its edit and its neutral edit, for a report."""
 
     @property
     def needs_training(self) -> bool:
@@ -46,9 +48,25 @@ class SentenceShortcut(Shortcut):
         """The bias-only reader of these rows, whose `predict` scores the words of others."""
         raise NotImplementedError
 
+    def edited(self, row: QAExample, distractor: str, unrelated: str) -> QAExample:
+        """The row with one of the two sentences added. The neutral edit appends the second."""
+        raise NotImplementedError
+
+    def stress_set(self, corpus: Corpus, rows: Sequence[QAExample]) -> StressSet | None:
+        versions = [
+            Versions(row, self.edited(row, distractor, unrelated), append(row, unrelated))
+            for row, distractor, unrelated in _added_sentences(rows)
+        ]
+        return StressSet(self.spec, *self.edits_in_words, versions) if versions else None
+
 
 class Position(SentenceShortcut):
     """`position`: the sentence's number in its passage."""
+
+    edits_in_words = (
+        "an unrelated sentence is put first, so that every other one moves",
+        "the same sentence is put last",
+    )
 
     @property
     def description(self) -> str:
@@ -60,20 +78,18 @@ class Position(SentenceShortcut):
     def reader(self, examples: Sequence[QAExample]) -> word_groups.WordGroupBias:
         return word_groups.WordGroupBias.fit(examples, word_groups.sentence_numbers)
 
-    def stress_set(self, corpus: Corpus, rows: Sequence[QAExample]) -> StressSet | None:
-        versions = [
-            Versions(row, prepend(row, unrelated), append(row, unrelated))
-            for row, _, unrelated in _added_sentences(rows)
-        ]
-        edit = "an unrelated sentence is put first, so that every other one moves"
-        neutral_edit = "the same sentence is put last"
-        return StressSet(self.spec, edit, neutral_edit, versions) if versions else None
+    def edited(self, row: QAExample, distractor: str, unrelated: str) -> QAExample:
+        return prepend(row, unrelated)
 
 
 class Tfidf(SentenceShortcut):
     """`tfidf`: the sentence's likeness to the question."""
 
     filtered = False
+    edits_in_words = (
+        "a sentence is added that resembles the question and holds a wrong answer",
+        "an unrelated sentence of that length is added",
+    )
 
     @property
     def description(self) -> str:
@@ -85,14 +101,8 @@ class Tfidf(SentenceShortcut):
     def reader(self, examples: Sequence[QAExample]) -> tfidf.TfidfBias:
         return tfidf.TfidfBias.fit(examples, filtered=self.filtered)
 
-    def stress_set(self, corpus: Corpus, rows: Sequence[QAExample]) -> StressSet | None:
-        versions = [
-            Versions(row, append(row, distractor), append(row, unrelated))
-            for row, distractor, unrelated in _added_sentences(rows)
-        ]
-        edit = "a sentence is added that resembles the question and holds a wrong answer"
-        neutral_edit = "an unrelated sentence of that length is added"
-        return StressSet(self.spec, edit, neutral_edit, versions) if versions else None
+    def edited(self, row: QAExample, distractor: str, unrelated: str) -> QAExample:
+        return append(row, distractor)
 
 
 class FilteredTfidf(Tfidf):

@@ -50,7 +50,7 @@ def prepared(method):
         return Targets(gold, (BIAS[rows],), np.ones_like(gold))
 
     stage = SimpleNamespace(log_probs=lambda: np.log([[0.9, 0.1]] * len(ROWS)))
-    data = TrainingData(ROWS, Encoded(texts, targets), lambda _: stage, CLASSES, CELLS)
+    data = TrainingData(ROWS, Encoded(texts, targets), lambda _: stage, CLASSES, CELLS, None)
     return method.prepare(data)
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import debias_jax
 from debias_jax.config import load_settings
 from debias_jax.data.generated import generate
+from debias_jax.reports.verdict import of_run
 from debias_jax.runs.reading_rule import best_threshold
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.shortcuts.tfidf import TfidfBias
@@ -149,3 +150,17 @@ def test_a_mending_sweep_has_the_original_once_and_the_configs_own_splits(name, 
     jobs = Plan(["none", "bias_product"], seeds=2).jobs(configure, tmp_path)
     assert [job.seed_group for job in jobs] == ["original", *["none", "bias_product"] * 2]
     assert configure({}).data.keys() == load_settings(name).data.keys()
+
+
+@pytest.mark.slow
+def test_fit_mends_a_reader_from_its_own_answers(abstainer, tmp_path):
+    given = {"dev": abstainer / "dev.jsonl", "model": abstainer / "export", "shortcuts": "position"}
+    given["config"] = {"train.steps": 2, "runtime.max_shapes": 1}
+    debias_jax.fit(
+        write(tmp_path / "more.jsonl", questions(200, 5_000)), **given, workdir=tmp_path / "run"
+    )
+    run = RunFolder(tmp_path / "run")
+    assert run.original.metrics() == RunFolder(abstainer / "run").metrics()
+    assert of_run(run).headline.startswith("Keep the original")
+    with pytest.raises(debias_jax.UserError, match="would unlearn"):
+        debias_jax.fit("generated:facts:train", **given, workdir=tmp_path / "other")
