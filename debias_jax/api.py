@@ -206,7 +206,7 @@ def load(
     from debias_jax.runs.load import load_model
 
     model = load_model(str(folder), trust_code=trust_code, activation=activation)
-    return Model(model if no_answer_threshold is None else model.abstaining(no_answer_threshold))
+    return Model(model.abstaining(no_answer_threshold))
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

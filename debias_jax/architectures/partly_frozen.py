@@ -90,10 +90,6 @@ class PartlyFrozenModel:
         states = self._lower(cast(TokenTexts, encoded.texts))
         return dataclasses.replace(encoded, texts=states, tokens=encoded.texts)
 
-    def with_frozen(self, params: Params) -> Params:
-        """The whole model's parameters, given those of `module`. It reads nothing from disk."""
-        return params if self._split is None else _merged(self._frozen, params)
-
     def save(self, assets: Path) -> None:
         """Writes the featurizer and the frozen weights, so that the folder stands alone.
 

@@ -15,7 +15,13 @@ from debias_jax.auditing.vocabulary import Vocabulary
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import QAExample, Split, TextExample
 from debias_jax.data.formats.columns import Columns
-from debias_jax.data.labels import AmbiguousLabels, LabelMap, in_order, match_labels
+from debias_jax.data.labels import (
+    AmbiguousLabels,
+    LabelMap,
+    in_order,
+    match_labels,
+    one_of_each_class,
+)
 from debias_jax.data.sampling import some_of
 from debias_jax.errors import UserError, suggest
 from debias_jax.metrics.comparison import leans
@@ -209,8 +215,11 @@ class AuditedModel:
 
     def _beside_every_class(self, rows: Sequence[Any]) -> Split:
         """Labels are matched against all of the file's classes, which a few rows may not have."""
-        of_each_class = {e.label: e for e in self.train.examples if isinstance(e, TextExample)}
-        return dataclasses.replace(self.train, examples=[*rows, *of_each_class.values()])
+        return dataclasses.replace(self.train, examples=[*rows, *self._of_each_class])
+
+    @functools.cached_property
+    def _of_each_class(self) -> list[TextExample]:
+        return one_of_each_class(self.train)
 
 
 def _gold(rows: Sequence[Any], labels: Sequence[str]) -> np.ndarray:

@@ -17,12 +17,11 @@ from debias_jax.data import sampling
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import QAExample, Split
 from debias_jax.data.formats.columns import Columns
-from debias_jax.data.loading import read_questions, read_split
+from debias_jax.data.loading import read_questions, read_split, unanswerable_in
 from debias_jax.data.sampling import assign_folds
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.data.words import TopWords, top_words
 from debias_jax.errors import UserError
-from debias_jax.metrics.squad import UNANSWERABLE
 from debias_jax.shortcuts import specs
 from debias_jax.shortcuts.questions import SentenceShortcut
 from debias_jax.text import normalize_name
@@ -58,8 +57,7 @@ class AuditedQuestions:
             return split
 
         train, tested = read("train", source), read("dev", test) if test else None
-        lacking = [e for e in (tested or train).examples if e.accepted == UNANSWERABLE]
-        return cls(answered(train), tested and answered(tested), lacking)
+        return cls(answered(train), tested and answered(tested), unanswerable_in(tested or train))
 
     def sampled(self) -> "AuditedQuestions":
         """The same with as many questions as a search needs."""

@@ -80,15 +80,14 @@ class Vocabulary:
 
     def excess(self, cue: Cue, outcome: int, effect: float) -> float:
         """The part of a cue's effect on the model that the labels give no ground for."""
-        certainty = len(rows := self.rows_with(cue)) / (len(rows) + _DOUBT)
+        certainty = self._certainty(cue)
         if cue in self.lists:
             return effect - certainty * self.justified(cue, outcome)
         return certainty * (effect - self.justified(cue, outcome))
 
     def most_excess(self, cue: Cue) -> float:
         """The excess of a cue that moves every answer, and is no signal at all."""
-        rows = len(self.rows_with(cue))
-        return 1.0 if cue in self.lists else rows / (rows + _DOUBT)
+        return 1.0 if cue in self.lists else self._certainty(cue)
 
     def innocent_in(self, pattern: np.ndarray) -> list[Cue]:
         """The words and phrases that rows with these outcomes have, the commonest there first.
@@ -110,6 +109,10 @@ class Vocabulary:
         one, other = (set(self.rows_with(cue).tolist()) for cue in (first, second))
         shared = len(one & other)
         return shared >= _LEAST_PHRASE_ROWS and shared >= _SHARED_ROWS * len(one | other)
+
+    def _certainty(self, cue: Cue) -> float:
+        rows = len(self.rows_with(cue))
+        return rows / (rows + _DOUBT)
 
     def _is_unit(self, cue: Cue) -> bool:
         """Whether it is a word or a fixed phrase, which the lists do not have already."""

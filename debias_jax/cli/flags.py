@@ -185,8 +185,7 @@ class Stored:
             activation=self.activation,
             configure_jax=True,
         )
-        threshold = self.no_answer_threshold
-        return model if threshold is None else model.abstaining(threshold)
+        return model.abstaining(self.no_answer_threshold)
 
 
 @Parameter(name="*", group="Several hosts")

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from debias_jax.data.examples import MultiLabelExample, Split
+from debias_jax.data.examples import MultiLabelExample, Split, TextExample
 from debias_jax.data.formats.labels import sort_labels
 from debias_jax.errors import UserError, suggest
 from debias_jax.metrics.problems import Problem, named_positive
@@ -55,6 +55,11 @@ def class_names(split: Split) -> tuple[str, ...]:
             "labels. Check that the label column holds classes, and not amounts or ids."
         )
     return labels
+
+
+def one_of_each_class(split: Split) -> list[TextExample]:
+    """Enough rows to match a model's labels against all of the file's classes."""
+    return list({e.label: e for e in split.examples if isinstance(e, TextExample)}.values())
 
 
 def label_problem(label: str, applies: np.ndarray, probabilities: np.ndarray) -> Problem:

@@ -73,8 +73,8 @@ def read_split(
     """
     whole, share, side = parsed = sources.parse(source)
     split = _read_whole(reader, Request(whole, data_dir, name, labelled, columns))
-    if not unanswerable and (ids := unanswerable_in(split)):
-        split.drop(ids, "unanswerable question(s) skipped")
+    if not unanswerable and (lacking := unanswerable_in(split)):
+        split.drop([example.id for example in lacking], "unanswerable question(s) skipped")
     split.sha256 = split.sha256 or digest_rows(split.examples)
     if side:
         if not (labelled and all(isinstance(e, VisualExample) for e in split.examples)):
@@ -93,9 +93,9 @@ def read_split(
     return split
 
 
-def unanswerable_in(split: Split) -> list[str]:
-    """The ids of the questions that have no answer."""
-    return [e.id for e in split.examples if isinstance(e, QAExample) and e.accepted == UNANSWERABLE]
+def unanswerable_in(split: Split) -> list[QAExample]:
+    """The questions that have no answer."""
+    return [e for e in split.examples if isinstance(e, QAExample) and e.accepted == UNANSWERABLE]
 
 
 def with_whole_names(columns: Columns, source: str) -> Columns:

@@ -56,16 +56,13 @@ def _stress_sets(workshop: Workshop) -> dict[str, StressSet | None]:
     prepared = workshop.prepared
     shortcuts, dev = prepared.components.shortcuts, prepared.corpus.splits["dev"].examples
     made = {}
-    for editor in workshop.editors(workshop.original) if prepared.settings.mends else ():
-        if editor.shortcut.is_of_words:
-            sentences = editor.sentences(dev, _SENTENCES // len(shortcuts))
-            sentences = list({row.texts: row for row in sentences}.values())
-            texts = [row.texts for row in sentences]
-            answers = workshop.answers(prepared.task, workshop.original_params, texts)
-            right = [row for row, a in zip(sentences, answers, strict=True) if score(row, a)]
-            made[editor.shortcut.spec] = StressSet.of(
-                editor.shortcut.spec, editor.for_testing(), right
-            )
+    for editor in workshop.word_editors if prepared.settings.mends else ():
+        sentences = editor.sentences(dev, _SENTENCES // len(shortcuts))
+        sentences = list({row.texts: row for row in sentences}.values())
+        texts = [row.texts for row in sentences]
+        answers = workshop.answers(prepared.task, workshop.original_params, texts)
+        right = [row for row, a in zip(sentences, answers, strict=True) if score(row, a)]
+        made[editor.shortcut.spec] = StressSet.of(editor.shortcut.spec, editor.for_testing(), right)
     rows = _few(dev, len(shortcuts))
     return {s.spec: made.get(s.spec) or s.stress_set(prepared.corpus, rows) for s in shortcuts}
 

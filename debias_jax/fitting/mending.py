@@ -159,7 +159,7 @@ class Original:
             mapping = opened.label_mapping(train, columns, given)
             return [(name, label) for name, label in mapping.items() if label in train.label_names]
         classes = labels.class_names(train)
-        of_each = Split(train.source, list({row.label: row for row in train.examples}.values()))
+        of_each = Split(train.source, labels.one_of_each_class(train))
         of_each.class_numbers = train.class_numbers
         mapping = opened.label_mapping(of_each, columns, given)
         opened.log_renamed(mapping)

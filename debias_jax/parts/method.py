@@ -50,7 +50,7 @@ class TrainedStage(Protocol):
     """A finished stage, and what it makes of each row of the training data."""
 
     def log_probs(self, rows: Encoded | None = None) -> Sequence[np.ndarray]:
-        """For the training rows, or for others that `TrainingData.encode` has made."""
+        """For the training rows, or for others that `Workshop.encode` has made."""
 
     def hidden(self) -> np.ndarray:
         """A classifier's last hidden layer, `[rows, width]`."""

@@ -55,14 +55,11 @@ def load_model(
         if configure_jax:
             hardware.start_devices()
         return _of_checkpoint(name, data_dir, activation)
-    return opened(name, trained, activation, data_dir)
+    return _of_trained(name, trained, activation, data_dir)
 
 
-def opened(
-    name: str,
-    trained: TrainedModel,
-    activation: Activation | None = None,
-    data_dir: Path | None = None,
+def _of_trained(
+    name: str, trained: TrainedModel, activation: Activation | None, data_dir: Path | None
 ) -> StoredModel:
     """A model that this library trained. It is known by the hash of its parameters."""
     task = trained.task

@@ -335,8 +335,13 @@ class StoredModel(OpenedModel):
             return self.abstaining(0.0)
         return self
 
-    def abstaining(self, threshold: float) -> Self:
-        """A reader that gives no answer where the log-odds of that are above the threshold."""
+    def abstaining(self, threshold: float | None) -> Self:
+        """A reader that gives no answer where the log-odds of that are above the threshold.
+
+        With None, a model keeps its own rule.
+        """
+        if threshold is None:
+            return self
         components = self.trained.components
         if not hasattr(components.architecture, "windows"):
             raise UserError(f"{self.name} is no transformer reader. Leave out no_answer_threshold.")

@@ -130,9 +130,10 @@ def _cut(split: Split, settings: Settings, labels: tuple[str, ...] | None) -> di
 def _without_seen_rows(splits: dict[str, Split], settings: Settings) -> dict[str, Split]:
     """The rows that choose are not trained on, and those that are scored do neither."""
     splits, seen = dict(splits), SeenRows.of(splits["train"].examples)
+    by_encoder = _seen_by_encoder(settings)
     for name in sorted(splits.keys() - {"train"}, key=lambda n: (not _chooses(n, settings), n)):
         # A model that is mended on its own training file has seen whatever is held out of that.
-        earlier = seen if name == HOLDOUT else seen | _seen_by_encoder(settings)
+        earlier = seen if name == HOLDOUT else seen | by_encoder
         splits[name] = _scorable(splits[name], name, earlier, settings)
         if _chooses(name, settings):
             seen |= SeenRows.of(splits[name].examples)

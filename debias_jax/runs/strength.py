@@ -49,15 +49,13 @@ def applied(trained: Params, settings: Settings, prepared: Prepared, folder: Run
         blended = jax.tree.map(lambda old, new: old + strength * (new - old), original, shared)
         return {"model": trained["model"] | blended}
 
-    chosen, tried, name = settings.strength, {}, settings.choosing_split
-    held_out = _HeldOutEdits.of(workshop, name) if chosen == "auto" else None
+    chosen, tried, signal_for = settings.strength, {}, []
     if chosen == "auto":
-        models = map(at, _STRENGTHS)
-        found = (
-            _by_flips(models, workshop, name, held_out)
-            if held_out
-            else _by_worst_group(models, workshop, name)
-        )
+        models, name = map(at, _STRENGTHS), settings.choosing_split
+        if held_out := _HeldOutEdits.of(workshop, name):
+            found, signal_for = _by_flips(models, workshop, name, held_out), held_out.signal_for
+        else:
+            found = _by_worst_group(models, workshop, name)
         tried = dict(zip(_STRENGTHS, found, strict=True))
         chosen = min(tried, key=lambda strength: tried[strength]["cost"])
         _log.info("Keeping a strength of %g, the best on held-out rows", chosen)
@@ -65,7 +63,7 @@ def applied(trained: Params, settings: Settings, prepared: Prepared, folder: Run
     record = {
         "strength": chosen,
         "tried": [{"strength": strength} | figures for strength, figures in tried.items()],
-        "signal_for": held_out.signal_for if held_out else [],
+        "signal_for": signal_for,
     }
     hosts.on_primary(lambda: weights.save_tree(folder.best, params))
     hosts.on_primary(lambda: write_versioned(folder.strength, record))
@@ -84,17 +82,13 @@ class _HeldOutEdits(NamedTuple):
     def of(cls, workshop: Workshop, name: str) -> "_HeldOutEdits | None":
         """None if no shortcut has words to edit."""
         prepared = workshop.prepared
-        editors = [e for e in workshop.editors(workshop.original) if e.shortcut.is_of_words]
         examples = prepared.corpus.splits[name].examples
-        if not (
-            pairs := [p for editor in editors for p in editor.pairs(examples, _HELD_OUT_EDITS)]
-        ):
+        pairs = [p for e in workshop.word_editors for p in e.pairs(examples, _HELD_OUT_EDITS)]
+        if not pairs:
             return None
         rows = workshop.encode([row for pair in pairs for row in pair])
-        scored, has_cue = (
-            Edits.of(workshop.original, rows),
-            workshop.has_cue(prepared.taught_examples),
-        )
+        scored = Edits.of(workshop.original, rows)
+        has_cue = workshop.has_cue(prepared.taught_examples)
         is_signal = scored.signal(prepared.encoded["train"].gold(), has_cue)
         is_paired = scored.pairing(is_signal).is_paired
         applying = is_signal.reshape(len(is_signal), -1)[:, 0]

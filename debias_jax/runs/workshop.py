@@ -39,18 +39,13 @@ class Workshop:
         return self.prepared.components.has_cue(examples)
 
     def edits(self, teacher: Teacher, count: int) -> list[tuple[Any, Any]]:
-        editors, rows = self.editors(teacher), self.prepared.corpus.train
+        editors, rows = self._editors(teacher), self.prepared.corpus.train
         return [pair for editor in editors for pair in editor.pairs(rows, count // len(editors))]
 
-    def editors(self, teacher: Teacher) -> list[Editor]:
-        """One for each shortcut that has an edit."""
-        prepared = self.prepared
-
-        def model(examples: Sequence[Any]) -> np.ndarray:
-            return np.exp(teacher(self._encoded(examples)))
-
-        shortcuts = prepared.components.shortcuts if prepared.task.is_classification else ()
-        return [e for s in shortcuts if (e := Editor.aimed_at(model, s, prepared.corpus))]
+    @functools.cached_property
+    def word_editors(self) -> list[Editor]:
+        """Those of the shortcuts of words, aimed at the original."""
+        return [editor for editor in self._editors(self.original) if editor.shortcut.is_of_words]
 
     @functools.cached_property
     def original_params(self) -> Params:
@@ -75,6 +70,16 @@ class Workshop:
         if task.is_multi_label:  # Only the labels that the data has count.
             return [outcome.answer for outcome in task.outcomes(examples, predictions)]
         return task.answers(examples, predictions)
+
+    def _editors(self, teacher: Teacher) -> list[Editor]:
+        """One for each shortcut that has an edit."""
+        prepared = self.prepared
+
+        def model(examples: Sequence[Any]) -> np.ndarray:
+            return np.exp(teacher(self._encoded(examples)))
+
+        shortcuts = prepared.components.shortcuts if prepared.task.is_classification else ()
+        return [e for s in shortcuts if (e := Editor.aimed_at(model, s, prepared.corpus))]
 
     def _encoded(
         self, examples: Sequence[Any], biases: Sequence[Ragged] = (), task: Task | None = None

@@ -50,10 +50,6 @@ class MultiLabelTask(Task):
     is_classification: ClassVar[bool] = True
     is_multi_label: ClassVar[bool] = True
 
-    @property
-    def scored_labels(self) -> tuple[str, ...]:
-        return tuple(label for label in self.labels if label in (self.labelled or self.labels))
-
     def read(
         self, source: str, data_dir: Path | None, *, name: str, labelled: bool, columns: Columns
     ) -> Split:
@@ -163,7 +159,7 @@ class MultiLabelTask(Task):
 
     @property
     def _is_scored(self) -> np.ndarray:
-        return np.isin(self.labels, self.scored_labels)
+        return np.isin(self.labels, self.labelled or self.labels)
 
     def _gold(self, examples: Sequence[Any]) -> np.ndarray:
         """`[examples, labels]`. Rows that were read without their labels have none."""

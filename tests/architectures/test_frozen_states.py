@@ -129,8 +129,7 @@ def test_runs_read_and_store_the_frozen_weights_once_and_each_stands_alone(
 
     shutil.rmtree(tmp_path / "baseline")
     moved = (tmp_path / "main").rename(tmp_path / "moved")
-    for whole in (with_frozen(trained, moved), shared.with_frozen(trained)):
-        chex.assert_trees_all_equal(whole["encoder"], weights["encoder"])
+    chex.assert_trees_all_equal(with_frozen(trained, moved)["encoder"], weights["encoder"])
 
 
 def test_a_disk_without_links_gets_a_copy(model, tmp_path, monkeypatch):

@@ -11,12 +11,13 @@ from debias_jax.cli.main import parse
 from debias_jax.data.examples import TextExample
 from debias_jax.data.generated import generate
 from debias_jax.data.seen_rows import SeenRows
-from debias_jax.reports.document import Chart
 from debias_jax.runs.opened import FunctionModel
 from debias_jax.shortcuts import specs
 from debias_jax.storage import locks
 from debias_jax.tables.writing import write_records
 from tests.shop_reviews import SHOPS, reviews
+
+pytestmark = pytest.mark.usefixtures("no_bars")
 
 COLUMNS = {"text": "review", "label": "mood"}
 
@@ -100,12 +101,6 @@ TRAIN, LATER = signed(400, 0.95), signed(400, 0.5)
 
 
 SHOPS_SPEC = "tokens:zorp,quib"
-
-
-@pytest.fixture(autouse=True)
-def _no_charts(monkeypatch):
-    """Drawing takes longer than a small audit does."""
-    monkeypatch.setattr("debias_jax.reports.charts.bars", lambda title, *_: Chart(title, str))
 
 
 def finding(audit, spec):

@@ -7,17 +7,11 @@ import pytest
 
 import debias_jax
 from debias_jax.cli.main import parse
-from debias_jax.reports.document import Chart
 from debias_jax.runs.opened import open_model
 from debias_jax.tables.writing import write_records
 from tests.fearful import INSULTS, comments, fearing, with_classes
 
-pytestmark = pytest.mark.usefixtures("_no_charts")
-
-
-@pytest.fixture
-def _no_charts(monkeypatch):
-    monkeypatch.setattr("debias_jax.reports.charts.bars", lambda title, *_: Chart(title, str))
+pytestmark = pytest.mark.usefixtures("no_bars")
 
 
 def with_words(rows, **counts):
