@@ -5,6 +5,7 @@ import random
 import sys
 
 import chex
+import jax
 import numpy as np
 import pytest
 import transformers
@@ -12,8 +13,10 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from debias_jax.architectures.checkpoint import load_checkpoint
+from debias_jax.architectures.partly_frozen import PartlyFrozenModel
 from debias_jax.architectures.token_features import TokenFeaturizer
 from debias_jax.architectures.transformer import ClassifierArchitecture, ReaderArchitecture
+from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError
 from debias_jax.models.family import Head
 from debias_jax.models.pretrained import READER_HEAD
@@ -304,6 +307,25 @@ def test_lower_casing_a_cased_vocabulary_brings_a_warning_whose_remedy_works(fol
     edit(folder / "tokenizer_config.json", do_lower_case=False)
     assert load_checkpoint(str(folder)).featurizer.tokenizer.encode("Bath").tokens[1] == "Bath"
     assert not caplog.text
+
+
+@pytest.mark.parametrize(("outputs", "trained_layers"), [(2, None), (2, 1), (1, None)])
+def test_a_kept_head_gives_the_originals_answers(tmp_path, outputs, trained_layers):
+    name = str(save_bert(tmp_path, Head("SequenceClassification", outputs)))
+    rows = [("no yes .",), ("yes",)]
+    expected, _ = our_logits(load_checkpoint(name), rows)
+
+    options = TransformerSettings(
+        encoder=name, max_tokens=16, keep_head=True, trained_layers=trained_layers
+    )
+    architecture = ClassifierArchitecture(options)
+    task = ClassificationTask(labels=architecture.kept_labels(None))
+    corpus = Corpus({"train": Split("rows", [TextExample("", row) for row in rows])}, task.labels)
+    featurizer = architecture.new_featurizer(corpus)
+    model = PartlyFrozenModel(architecture, task, featurizer, corpus)
+    inputs = model.inputs(task.encode(corpus.train, featurizer)).texts.collate(np.arange(2), (5,))
+    found = jax.jit(model.module.apply)({"params": model.pretrained()}, inputs).logits
+    np.testing.assert_allclose(found, expected, atol=1e-5, strict=True)
 
 
 def test_a_head_is_kept_only_for_its_own_task(tmp_path):
