@@ -147,11 +147,11 @@ def _always_stressed(data: Audited, columns: Columns) -> list[Shortcut]:
 
 
 def _strongest(findings: Findings, record: dict[str, Any], columns: Columns) -> list[Shortcut]:
-    """The built-in lists that the model leans on, and the strongest findings in the file."""
+    """The strongest findings in the file, and the built-in lists that the model leans on."""
     leaned_on = {entry["shortcut"] for entry in record.get("leans_on", ())}
     lists = [lexicon for lexicon in Lexicon.every(columns.text) if lexicon.spec in leaned_on]
     strongest = {trial.spec: trial.shortcut for trial in findings.usable}
-    return [*lists, *list(strongest.values())[:_MOST_STRESSED]]
+    return [*list(strongest.values())[:_MOST_STRESSED], *lists]
 
 
 def _describe(data: Audited, findings: Findings, results: Results | None) -> dict[str, Any]:
