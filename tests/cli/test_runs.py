@@ -138,7 +138,7 @@ def test_a_transformer_predicts_a_table_that_scores_as_its_run_did(cli, tmp_path
     assert written[0][3:5] == ["prediction", "probability_contradiction"]
     score = "score", "--metric=hans", "--gold=generated:entailment:hans"
     assert json.loads(cli(*score, f"--predictions={tmp_path}/out.csv")[1]) == expected
-    del expected["accuracy_argmax"]
+    del expected["accuracy_argmax"], expected["auc"]  # They need probabilities.
     assert (
         json.loads(cli(*score, f"--predictions={tmp_path}/run/predictions/hans.csv")[1]) == expected
     )

@@ -90,6 +90,7 @@ def test_max_fpr_gives_each_label_the_threshold_that_holds_the_rate():
     toxic = binary([1, 1, 2, 2], sizes, label="toxic")
     threat = binary([-4, -4, 0, 0], sizes, label="threat")
     both = SimpleNamespace(name="dev", problems=toxic.problems + threat.problems, groups=None)
+    both.task = SimpleNamespace(labels=("toxic", "threat"))
     offsets = fit_offsets(both, settings)
     assert offsets == pytest.approx([-1 - 1.645, 4 - 1.645], abs=0.1)
     for problem, offset in zip(both.problems, offsets, strict=True):

@@ -52,7 +52,8 @@ def test_hans_has_its_six_cells_with_their_spread(tmp_path):
         for seed, entailed in enumerate([[1, 1, 0, 1, 1, 0], [1, 0, 0, 1, 0, 0]])
     ]
     report = write_sweep_report(tmp_path, [SeedGroup.of("mixin", runs)], {}, [])
-    table, _ = section(report, "Accuracy on hans").parts
+    table, _, overall, _ = section(report, "Accuracy on hans").parts
+    assert overall.rows == [["mixin", "50.00 ± 0.00"]]
     assert table.header[3:] == ["lexical overlap", "subsequence", "constituent"]
     assert table.rows == [
         ["entailment", "mixin", "2", "100.00 ± 0.00", "50.00 ± 70.71", "0.00 ± 0.00"],

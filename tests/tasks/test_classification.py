@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from debias_jax.data.examples import Split, TextExample
 from debias_jax.errors import UserError
@@ -19,9 +20,19 @@ def test_both_ways_of_collapsing_three_labels_are_scored():
     assert TASK.score(examples("entailment", "non-entailment"), probs) == {
         "accuracy": 100,
         "accuracy_argmax": 50,
+        "auc": 100,
         "overlap_entailed": 100,
         "overlap_non_entailed": 100,
     }
+
+
+def test_the_auc_of_entailment_is_scikit_learns():
+    draw = np.random.default_rng(0)
+    probs = draw.multinomial(10, [0.3, 0.4, 0.3], size=200) / 10  # Many are tied.
+    is_entailed = draw.random(200) < probs[:, 1] / 2
+    rows = examples(*np.where(is_entailed, "entailment", "non-entailment").tolist())
+    expected = 100 * roc_auc_score(is_entailed, probs[:, 1])
+    assert TASK.score(rows, probs)["auc"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("second", "warned"), [([0, 1, 0], True), ([1, 0, 0], False)])
