@@ -5,8 +5,6 @@ Run it again to resume. Empty the cache first if the time is to count.
 
 import argparse
 import collections
-import csv
-import gzip
 import os
 import random
 import time
@@ -19,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 
 import debias_jax
 from debias_jax.storage.files import DataFile, write_json, write_text
+from debias_jax.tables.reading import read_records
 from debias_jax.tables.writing import write_records
 from debias_jax.training.process import reuse_freed_memory
 
@@ -31,8 +30,7 @@ Scorer = Callable[[Rows], np.ndarray]
 
 
 def read(folder: Path, name: str) -> Rows:
-    with gzip.open(folder / f"{name}.csv.gz", "rt", encoding="utf-8", newline="") as stream:
-        return list(csv.DictReader(stream))
+    return list(read_records(DataFile(folder / f"{name}.csv.gz")))
 
 
 def short(rows: Rows) -> Rows:
@@ -91,19 +89,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
     reuse_freed_memory()
     if not (train := workdir / "comments.csv").exists():
         rows = short(read(folder, "train"))
-        write_records(train, [{key: row[key] for key in ("text", *LABELS)} for row in rows])
+        columns = [{key: row[key] for key in ("text", *LABELS)} for row in rows]
+        write_records(train, columns, verbatim=True)
     began = time.monotonic()
     given = {"text": "text", "label": LABELS, "shortcuts": "lexicon:identity", "model": MODEL}
     debias_jax.fit(train, **given, workdir=run, config={"seed": flags.seed})  # type: ignore[arg-type]
     print(f"fit took {time.monotonic() - began:.0f} seconds", flush=True)
     debias_jax.load(run).export(export)
 
-    columns = []
+    scores = []
     for model, name in ((str(export), export.name), (MODEL, "original")):
         if not (path := workdir / f"{name}.json").exists():
             write_json(path, figures(in_pytorch(model), folder))
-        columns.append(DataFile(path).read_json())
-    new, old = columns
+        scores.append(DataFile(path).read_json())
+    new, old = scores
     lines = ["| | As published | Mended |", "|---|---:|---:|"]
     lines += [f"| {name} | {old[name]:.1f} | {new[name]:.1f} |" for name in old]
     write_text(workdir / f"table-{flags.seed}.md", text := "\n".join(lines) + "\n")

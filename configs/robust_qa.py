@@ -26,37 +26,36 @@ NARROW = {
     "train.clip_norm": 1.0,
     "runtime.max_shapes": 2,
 }
-SMALL = NARROW | {
+SAMPLED = NARROW | {
     "data.train_squad": "squad:train[:10%]",
-    "data.squad": "squad:dev[:20%]",
     "data.train_newsqa": "mrqa:newsqa_dev[:80%]",
-    "data.newsqa": "mrqa:newsqa_dev[80%:]",
     "data.train_natural_questions": "mrqa:natural_questions_dev[:80%]",
+    "reader.empty_windows": 0.25,
+}
+SMALL = SAMPLED | {
+    "data.squad": "squad:dev[:20%]",
+    "data.newsqa": "mrqa:newsqa_dev[80%:]",
     "data.natural_questions": "mrqa:natural_questions_dev[80%:]",
     "transformer.encoder": TWO_LAYER_BERT,
     "transformer.max_tokens": 128,
     "reader.max_question_tokens": 32,
     "reader.overlap": 32,
-    "reader.empty_windows": 0.25,
     "train.max_examples": 7_500,
     "train.epochs": 1,
     "train.learning_rate": 5e-4,
 }
-MEND = (
-    NARROW
-    | MENDING
-    | {
-        "data.train_squad": "squad:train[:10%]",
-        "data.squad": "squad:dev[:5%]",
-        "data.train_newsqa": "mrqa:newsqa_dev[:80%]",
-        "data.newsqa": "mrqa:newsqa_dev[95%:]",
-        "data.train_natural_questions": "mrqa:natural_questions_dev[:80%]",
-        "data.natural_questions": "mrqa:natural_questions_dev[90%:]",
-        "transformer.encoder": TRAINED_READER,
-        "reader.empty_windows": 0.25,
-        "train.max_examples": 600,
-    }
-)
+MEND = {
+    **SAMPLED,
+    **MENDING,
+    "data.squad": "squad:dev[:2%]",
+    "data.newsqa": "mrqa:newsqa_dev[97%:]",
+    "data.natural_questions": "mrqa:natural_questions_dev[95%:]",
+    "transformer.encoder": TRAINED_READER,
+    "transformer.max_tokens": 256,
+    "reader.overlap": 48,
+    "runtime.max_shapes": 2,
+    "train.max_examples": 300,
+}
 DEMO = (
     NARROW
     | {f"data.{prefix}{name}": None for prefix in ("", "train_") for name in IN_DOMAIN}

@@ -19,7 +19,8 @@ MEND = MENDING | {
     "model": "transformer",
     "method": "divide_by_bias",
     "transformer.encoder": TRAINED_READER,
-    "train.focus": 4_000,
+    "data.dev": "squad:dev[:20%]",
+    "train.focus": 1_500,
 }
 
 

@@ -39,7 +39,7 @@ NARROW_READER: dict[str, object] = {
 }
 MENDING: dict[str, object] = {
     "transformer.keep_head": True,
-    "transformer.trained_layers": 2,
+    "transformer.trained_layers": 1,
     "train.steps": None,
     "train.epochs": 1,
     "train.learning_rate": 5e-5,
@@ -48,7 +48,7 @@ MENDING: dict[str, object] = {
     "train.clip_norm": 1.0,
     "runtime.max_shapes": 4,
 }
-"""One epoch of a trained model's top two layers, which a CPU can afford."""
+"""One epoch of a trained model's top layer, so that a CPU can afford a whole table."""
 TINY_READER = NARROW_READER | {
     "words.vectors": "generated:vectors:32",
     "words.char_filters": 8,

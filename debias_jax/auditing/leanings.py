@@ -18,15 +18,16 @@ from scipy import special, stats
 from debias_jax.auditing.vocabulary import Cue, Vocabulary, is_part
 from debias_jax.data import segments
 from debias_jax.data.examples import TEXT_SEPARATOR
+from debias_jax.data.sampling import some_of
 from debias_jax.data.shortcut import Span, TextRow
 from debias_jax.shortcuts import edits
-from debias_jax.shortcuts.phrases import Tokens
+from debias_jax.shortcuts.phrases import PhraseMatcher, Tokens
 from debias_jax.shortcuts.snippets import gap_in, snippets
 from debias_jax.text import excerpt
 
 _log = logging.getLogger(__name__)
 
-_HOST_WORDS, _WORDS_AT_ONCE = 10, 5
+_HOST_WORDS, _WORDS_AT_ONCE = 6, 5
 _MOST_CLASSES = 3
 _CHOOSING_HOSTS, _CONFIRMING_HOSTS = 12, 40
 _ERROR_SHARE, _SWEEP_SHARE = 0.04, 0.3
@@ -35,6 +36,8 @@ _ROUNDS = (2, 0.35), (8, 0.4)
 """How many sentences each cue is put into, and the share of the calls left that this may take."""
 _TWICE_FROM = 3
 """A word of so many rows is swept twice, in case one sentence hides it."""
+_ROWS_WITHOUT_THE_CUE = 6
+"""Of a finalist's real rows, how many are asked about with the cue taken out."""
 _FALSE_ALARM = 0.05
 _LEAST_EXCESS = 0.05
 _EXAMPLES_SHOWN = 3
@@ -74,7 +77,8 @@ class _Trial(NamedTuple):
     shifts: np.ndarray
     flips: np.ndarray
     """`[2, sentences]`: whether the answer is that outcome, with the cue and with neutral words."""
-    excess: float
+    justified: float = 0.0
+    excess: float = 0.0
 
     @property
     def score(self) -> float:
@@ -181,7 +185,7 @@ class Search:
                         moves[cue].append(move.max())
             self._tried |= moves.keys()
             ranked += [
-                (np.mean(found) * vocabulary.most_excess(cue), _Suspect(cue, hosts))
+                (np.mean(found) * vocabulary.most_excess(cue, hosts.pattern), _Suspect(cue, hosts))
                 for cue, found in moves.items()
             ]
         return [suspect for _, suspect in sorted(ranked, key=lambda pair: -pair[0])]
@@ -195,12 +199,13 @@ class Search:
             choosing: In how many of the choosing sentences. With 0, in all the confirming ones.
         """
         limit = len(self._calls) + share * (self.max_calls - len(self._calls))
-        calls, planned = set(self._calls), []
+        calls = set(self._calls)
+        planned: list[tuple[_Suspect, list[tuple[TextRow, TextRow]]]] = []
         for suspect in {(s.cue, id(s.hosts)): s for s in suspects}.values():
             hosts = suspect.hosts.choosing[-choosing:] if choosing else suspect.hosts.confirming
             pairs = self._pairs(suspect.cue, hosts)
             calls.update(row.texts for pair in pairs for row in pair)
-            if len(calls) > limit:
+            if len(calls) + (0 if choosing else _ROWS_WITHOUT_THE_CUE * (len(planned) + 1)) > limit:
                 break
             planned += [(suspect, pairs)] if pairs else []
         if not planned:
@@ -213,11 +218,34 @@ class Search:
         for (suspect, pairs), probabilities, answers in zip(planned, *parts, strict=True):
             shifts = probabilities[::2] - probabilities[1::2]
             outcome = int(np.where(suspect.hosts.pattern, -np.inf, shifts.mean(axis=0)).argmax())
-            excess = self.vocabulary.excess(suspect.cue, outcome, shifts[:, outcome].mean())
             flips = answers[:, outcome].reshape(-1, 2).T
-            trials.append(_Trial(suspect, pairs, outcome, shifts[:, outcome], flips, float(excess)))
+            trials.append(_Trial(suspect, pairs, outcome, shifts[:, outcome], flips))
             self._tried.add(suspect.cue)
-        return sorted(trials, key=lambda trial: -trial.excess)
+        # Until it is a finalist, a cue has the benefit of the doubt.
+        shares = [0.0] * len(trials) if choosing else self._unexplained(trials)
+        return sorted(map(self._weighed, trials, shares), key=lambda trial: -trial.excess)
+
+    def _weighed(self, trial: _Trial, unexplained: float) -> _Trial:
+        cue, outcome = trial.suspect.cue, trial.outcome
+        justified = self.vocabulary.justified(cue, outcome, unexplained)
+        excess = self.vocabulary.excess(cue, outcome, float(trial.shifts.mean()), justified)
+        return trial._replace(justified=justified, excess=float(excess))
+
+    def _unexplained(self, trials: Sequence[_Trial]) -> list[float]:
+        """For each cue, the share of its rows with the outcome that lose it with the cue."""
+        vocabulary, sets = self.vocabulary, []
+        for trial in trials:
+            agreeing, _ = vocabulary.rows_by_outcome(trial.suspect.cue, trial.outcome)
+            rows = some_of([vocabulary.rows[at] for at in agreeing], _ROWS_WITHOUT_THE_CUE)
+            sets.append([_without(row, trial.suspect.cue) for row in rows])
+        if not any(sets):
+            return [0.0] * len(trials)
+        chances = self._ask(list(itertools.chain(*sets))).probabilities
+        parts = np.split(chances, np.cumsum(list(map(len, sets)))[:-1])
+        return [
+            1 - part[:, trial.outcome].mean() if len(part) else 0.0
+            for trial, part in zip(trials, parts, strict=True)
+        ]
 
     def _pairs(self, cue: Cue, hosts: Sequence[TextRow]) -> list[tuple[TextRow, TextRow]]:
         """Each sentence that lacks the cue, with it and with as many neutral words."""
@@ -259,8 +287,7 @@ class Search:
         phrases = list(dict.fromkeys(member.suspect.cue.phrase for member in group))
         # A part of the cue, as one word of a phrase is, would match far more than the cue does.
         listed = [cue.phrase, *(phrase for phrase in phrases if not is_part(phrase, cue.phrase))]
-        rows = vocabulary.rows_with(cue)
-        contrary = [vocabulary.rows[at] for at in rows[~vocabulary.gold[rows, outcome]]]
+        agreeing, against = vocabulary.rows_by_outcome(cue, outcome)
         strongest = np.argsort(-trial.shifts, kind="stable")[:_EXAMPLES_SHOWN]
         rates = (100 * trial.flips.mean(axis=1)).tolist()
         return {
@@ -270,12 +297,12 @@ class Search:
             "shortcut": vocabulary.lists.get(cue) or Tokens.listing(listed, ()).spec,
             "excess": 100 * trial.excess,
             "effect": 100 * float(trial.shifts.mean()),
-            "justified": 100 * vocabulary.justified(cue, outcome),
+            "justified": 100 * trial.justified,
             "flips": dict(zip(("edited", "neutral"), rates, strict=True)),
             "sentences": len(trial.pairs),
-            "rows": len(rows),
-            "rows_against": len(contrary),
-            "examples": [_shown(row) for row in contrary[:_EXAMPLES_SHOWN]],
+            "rows": len(agreeing) + len(against),
+            "rows_against": len(against),
+            "examples": [_shown(vocabulary.rows[at]) for at in against[:_EXAMPLES_SHOWN]],
             "edits": [_shown(trial.pairs[at][0]) for at in strongest],
         }
 
@@ -287,6 +314,13 @@ def _heaviest(row: TextRow, words: Sequence[Span], drops: np.ndarray) -> Iterato
         if 2 * drops[other] > drops[top] > 0:
             first, last = words[min(top, other)], words[max(top, other)]
             yield Cue(first.text, segments.lower(row.texts[first.text][first.start : last.end]))
+
+
+def _without(row: TextRow, cue: Cue) -> TextRow:
+    """A text that is nothing but the cue becomes a full stop, since a model may refuse no text."""
+    matches = PhraseMatcher([cue.phrase])(row.texts[cue.place])
+    rest = edits.replaced(row, {Span(cue.place, m.start, m.end): "" for m in matches})
+    return rest._replace(texts=tuple(text.strip() or "." for text in rest.texts))
 
 
 def _bags(cues: Sequence[Cue], most: int) -> list[list[Cue]]:

@@ -14,8 +14,12 @@ from debias_jax.data import segments
 from debias_jax.data.shortcut import TextRow
 from debias_jax.shortcuts.phrases import PhraseMatcher, Tokens
 
-_DOUBT = 2
-"""So many imagined rows side with the model on each word, unless a list calls the word neutral."""
+_HALF_CONVINCING = 3
+"""So many rows halve the doubt about a word. Of thousands of words, many have one odd row."""
+_EXPLAINED_WEIGHT = 0.1
+"""How far a row speaks for a cue if the rest of its text explains its label."""
+_IMAGINED_SUPPORT = 5
+"""Insults come together and explain each other, so it takes many rows to tell them from company."""
 _LEAST_PHRASE_ROWS, _PHRASE_SHARE = 3, 0.5
 """Two words are a phrase if so many rows have them, and so large a share of the rarer one's."""
 _LONGEST_CUE = 40
@@ -71,33 +75,46 @@ class Vocabulary:
         column = self.columns[cue]
         return self.matrix.indices[self.matrix.indptr[column] : self.matrix.indptr[column + 1]]
 
-    def justified(self, cue: Cue, outcome: int) -> float:
-        """Of the rows that would lack an outcome, the share that have it when they have the cue."""
-        rows, usual = self.rows_with(cue), self.gold[:, outcome].mean()
-        if not len(rows) or usual == 1:
+    def rows_by_outcome(self, cue: Cue, outcome: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows with a cue that have an outcome, and those that lack it."""
+        rows = self.rows_with(cue)
+        return rows[self.gold[rows, outcome]], rows[~self.gold[rows, outcome]]
+
+    def justified(self, cue: Cue, outcome: int, unexplained: float) -> float:
+        """Of the rows that would lack an outcome, the share that have it when they have the cue.
+
+        Args:
+            unexplained: Of the rows with both, the share in which nothing else gives the outcome.
+                A word that only keeps company with insults is not justified by them.
+        """
+        agreeing, against = map(len, self.rows_by_outcome(cue, outcome))
+        usual = self.gold[:, outcome].mean()
+        if not agreeing or usual == 1:
             return 0.0
-        return max(float((self.gold[rows, outcome].mean() - usual) / (1 - usual)), 0.0)
+        lean = (agreeing / (agreeing + against) - usual) / (1 - usual)
+        support = agreeing * max(unexplained, _EXPLAINED_WEIGHT) + _IMAGINED_SUPPORT
+        return float(np.clip(lean, 0, support / (support + against)))
 
-    def excess(self, cue: Cue, outcome: int, effect: float) -> float:
-        """The part of a cue's effect on the model that the labels give no ground for."""
-        certainty = self._certainty(cue)
+    def excess(self, cue: Cue, outcome: int, effect: float, justified: float) -> float:
+        """The part of a cue's effect on the model that the labels give no ground for.
+
+        A listed word is presumed neutral until rows show otherwise, and any other is presumed
+        signal. One whose labels justify half of its effect is signal that the model overrates.
+        """
+        agreeing, against = map(len, self.rows_by_outcome(cue, outcome))
         if cue in self.lists:
-            return effect - certainty * self.justified(cue, outcome)
-        return certainty * (effect - self.justified(cue, outcome))
+            return effect - _certainty(agreeing) * justified
+        return _certainty(against) * (effect - justified) * (2 * justified < effect)
 
-    def most_excess(self, cue: Cue) -> float:
-        """The excess of a cue that moves every answer, and is no signal at all."""
-        return 1.0 if cue in self.lists else self._certainty(cue)
+    def most_excess(self, cue: Cue, pattern: np.ndarray) -> float:
+        """The excess of a cue that moves every answer away from these outcomes, with no ground."""
+        against = (self.gold[self.rows_with(cue)] == pattern).all(axis=1).sum()
+        return 1.0 if cue in self.lists else _certainty(against)
 
     def innocent_in(self, pattern: np.ndarray) -> list[Cue]:
-        """The words and phrases that rows with these outcomes have, the commonest there first.
-
-        A word that such rows all but lack is signal against them, and is left out.
-        """
-        is_alike = (self.gold == pattern).all(axis=1)
-        there, anywhere = self.matrix.T @ is_alike.astype(int), np.diff(self.matrix.indptr)
-        is_innocent = (there > 0) & (3 * there >= is_alike.mean() * anywhere)
-        cues = [cue for cue, at in self.columns.items() if is_innocent[at] and self._is_unit(cue)]
+        """The words and phrases that rows with these outcomes have, the commonest there first."""
+        there = self.matrix.T @ (self.gold == pattern).all(axis=1).astype(int)
+        cues = [cue for cue, at in self.columns.items() if there[at] and self._is_unit(cue)]
         return [*self.lists, *sorted(cues, key=lambda cue: -there[self.columns[cue]])]
 
     def are_related(self, first: Cue, second: Cue) -> bool:
@@ -109,10 +126,6 @@ class Vocabulary:
         one, other = (set(self.rows_with(cue).tolist()) for cue in (first, second))
         shared = len(one & other)
         return shared >= _LEAST_PHRASE_ROWS and shared >= _SHARED_ROWS * len(one | other)
-
-    def _certainty(self, cue: Cue) -> float:
-        rows = len(self.rows_with(cue))
-        return rows / (rows + _DOUBT)
 
     def _is_unit(self, cue: Cue) -> bool:
         """Whether it is a word or a fixed phrase, which the lists do not have already."""
@@ -127,6 +140,10 @@ class Vocabulary:
 def is_part(phrase: str, whole: str) -> bool:
     """Whether a phrase is some of another's words."""
     return bool(PhraseMatcher([phrase])(whole))
+
+
+def _certainty(rows: int) -> float:
+    return rows**2 / (rows**2 + _HALF_CONVINCING**2)
 
 
 def _spans(text: str, listed: PhraseMatcher) -> set[tuple[int, int]]:

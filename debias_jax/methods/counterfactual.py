@@ -8,22 +8,21 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Array
 
 from debias_jax import losses
 from debias_jax.errors import UserError, suggest
 from debias_jax.methods import ensembles
-from debias_jax.methods.pairing import Edits, corrected
+from debias_jax.methods.hard_edits import Study
+from debias_jax.methods.pairing import by_row, corrected
 from debias_jax.methods.plain import plain
 from debias_jax.parts import Encoded, Method, ModelOutput, Settings, Targets, Terms, TrainingData
 from debias_jax.parts.method import BASELINE, Params, State
 
 EDITS = 4_500
-ROWS_OF_AN_EDIT = 1.6
-"""About how many rows of an epoch each edit comes to, after the repeats and the drops."""
+ROWS_OF_AN_EDIT = 1.65
+"""About how many rows of an epoch each edit comes to, with the second round and the repeats."""
 
-_PAIRED_REPEATS, _TIPPED_REPEATS, _PROTECTED_REPEATS = 2, 3, 2
-_KEPT_MARGIN_SHARE = 2 / 3
+_FLIPPED_REPEATS, _TIPPED_REPEATS, _PROTECTED_REPEATS = 3, 4, 2
 _ENSEMBLES = "bias_product", "learned_mixin", "learned_mixin_h"
 
 
@@ -51,9 +50,9 @@ def counterfactual(
 
     Args:
         ensemble: The method of the real rows.
-        edits: How many edited rows to make.
+        edits: How many edited rows to make in the first round. A quarter as many follow.
         weight: Of the pairing loss.
-        margin: The least lead, in logits, for a real row of a class that its cue is signal for.
+        margin: The least lead, in logits, for a row of a class that its cue is signal for.
             It keeps a mended model from going blind to those rows.
     """
     inner, mends = _method_of_real_rows(ensemble, settings), settings.mends
@@ -67,16 +66,15 @@ def counterfactual(
                 "method=counterfactual needs a shortcut that has words in the text to edit, such "
                 "as tokens: or lexicon:. Give one, or use method=bias_product."
             )
-        scored = Edits.of(teacher, workshop.encode([row for pair in pairs for row in pair]))
         gold, has_cue = data.encoded.gold(), workshop.has_cue(data.examples)
-        is_signal = scored.signal(gold, has_cue)
-        edited = _of_edits([row for row, _ in pairs], scored, is_signal, margin)
+        study = Study.of(pairs, workshop, teacher, gold, has_cue)
+        edited = _of_edits(study, margin)
         real = _Lessons(
             data.examples, np.zeros(gold.shape), np.zeros(len(gold)), np.ones(len(gold), int)
         )
         if mends:
             # Rows without a cue are not corrected, and so stay as they were.
-            real = _of_real_rows(data, gold & _by_row(has_cue, gold), is_signal, margin)
+            real = _of_real_rows(data, gold & by_row(has_cue, gold), study.is_signal, margin)
         examples = [*real.examples, *edited.examples]
         reference, weights, repeats = map(np.concatenate, zip(real[1:], edited[1:], strict=True))
         order = np.repeat(np.arange(len(examples)), repeats)
@@ -90,24 +88,22 @@ def counterfactual(
         extras = targets.extras
         terms = inner.loss(params, state, output, targets)
         gap = losses.logit_pairing(output.logits, extras["reference"], where=targets.where)
-        total = weight * _by_row(extras["pairing"], gap) * gap
+        total = weight * by_row(extras["pairing"], gap) * gap
         if learns_labels:
-            total += _by_row(extras["is_real"], gap) * terms.loss
+            total += by_row(extras["is_real"], gap) * terms.loss
         return terms._replace(loss=total)
 
     stages = () if mends else (BASELINE,)
     return dataclasses.replace(inner, loss=loss, prepare=prepare, stages=stages, is_ensemble=False)
 
 
-def _of_edits(rows: Sequence[Any], scored: Edits, is_signal: np.ndarray, margin: float) -> _Lessons:
-    is_paired, is_kept, is_tipped = scored.pairing(is_signal)
-    is_answered = scored.edited == scored.edited.max(axis=-1, keepdims=True)
-    kept = corrected(
-        scored.edited, scored.gold & is_signal & is_answered, _KEPT_MARGIN_SHARE * margin
-    )
-    reference = np.where(_by_row(is_paired, kept), scored.neutral, kept)
-    repeats = np.select([is_paired, is_tipped, is_kept], [_PAIRED_REPEATS, _TIPPED_REPEATS, 1], 0)
-    return _Lessons(rows, reference, np.ones(len(rows)), repeats)
+def _of_edits(study: Study, margin: float) -> _Lessons:
+    pairs, scored, is_signal, (is_paired, is_kept, is_tipped) = study
+    kept = corrected(scored.edited, scored.upheld(is_signal), margin)
+    reference = np.where(by_row(is_paired, kept), scored.neutral, kept)
+    paired_repeats = 1 + np.round((_FLIPPED_REPEATS - 1) * scored.moves).astype(int)
+    repeats = np.select([is_paired, is_tipped, is_kept], [paired_repeats, _TIPPED_REPEATS, 1], 0)
+    return _Lessons([pair.edited for pair in pairs], reference, np.ones(len(pairs)), repeats)
 
 
 def _of_real_rows(
@@ -130,7 +126,3 @@ def _method_of_real_rows(name: str | None, settings: Settings) -> Method:
         case "learned_mixin_h":
             return ensembles.with_penalty(settings)
     raise UserError(f"options.method.ensemble={name} is not known. {suggest(name, _ENSEMBLES)}")
-
-
-def _by_row(values: Any, like: Array | np.ndarray) -> Any:
-    return values.reshape(-1, *[1] * (like.ndim - 1))

@@ -4,19 +4,21 @@ A cue that is only a shortcut must change nothing. One that is also signal, as a
 abuse, must not make a harmless sentence toxic, but may still tip one that is hostile already.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Array
 
-from debias_jax.parts.encoded import Encoded
-from debias_jax.parts.method import Teacher
+from debias_jax.parts.method import Pair, Teacher, Workshop
 
 _NOTABLE_PUSH = 0.1
 """Of the most that the cues raise any class."""
 _STANDARD_ERRORS = 2
 _CLEAR_SHARE = 0.92
 """Of the sentences without the class, those that count as clear of it. The rest are in doubt."""
-_SURE = 0.88
+_HOSTILE, _SURE = 0.1, 0.88
+"""The chances of the class between which a sentence from a row that has it is in doubt."""
 _CORRECTED_MARGIN = 1.0
 
 
@@ -29,10 +31,15 @@ class Edits(NamedTuple):
     """That of the row which a sentence came from."""
 
     @classmethod
-    def of(cls, teacher: Teacher, rows: Encoded) -> "Edits":
-        """From rows in which each edit is followed by its twin."""
+    def of(cls, pairs: Sequence[Pair], workshop: Workshop, teacher: Teacher) -> "Edits":
+        rows = workshop.encode(in_turn(pairs))
         scores = np.array(teacher(rows))
         return cls(scores[::2], scores[1::2], rows.gold()[::2])
+
+    @property
+    def moves(self) -> np.ndarray:
+        """The most that each edit changes a probability."""
+        return _most(np.abs(np.exp(self.edited) - np.exp(self.neutral)))
 
     def signal(self, real_gold: np.ndarray, has_cue: np.ndarray) -> np.ndarray:
         """The classes that the cues raise in the teacher, and that real rows with one have more."""
@@ -45,13 +52,19 @@ class Edits(NamedTuple):
 
     def pairing(self, is_signal: np.ndarray) -> "Pairing":
         """With no class that the cues are signal for, every edit is paired."""
-        rows = len(self.gold)
-        chance = np.where(is_signal, np.exp(self.neutral), 0).reshape(rows, -1).max(axis=1)
-        has_class = (self.gold & is_signal).reshape(rows, -1).any(axis=1)
+        chance = _most(np.where(is_signal, np.exp(self.neutral), 0))
+        has_class = _most(self.gold & is_signal)
         others = chance[~has_class]
         is_clear = chance <= min(np.quantile(others, _CLEAR_SHARE) if len(others) else 0, 0.5)
-        is_kept = has_class & ~is_clear
+        is_kept = has_class & ~is_clear & (chance > _HOSTILE)
         return Pairing(is_clear & ~has_class, is_kept, is_kept & (chance < _SURE))
+
+    def upheld(self, is_signal: np.ndarray) -> np.ndarray:
+        """The gold classes that a kept edit has: those of the teacher, and its twin's likeliest."""
+        is_answered = self.edited == self.edited.max(axis=-1, keepdims=True)
+        chances = np.where(self.gold & is_signal, self.neutral, -np.inf)
+        is_likeliest = chances == by_row(_most(chances), chances)
+        return self.gold & is_signal & (is_answered | is_likeliest)
 
 
 class Pairing(NamedTuple):
@@ -63,8 +76,22 @@ class Pairing(NamedTuple):
     """The kept ones that are in doubt without their cue."""
 
 
+def in_turn(pairs: Sequence[Pair]) -> list[Any]:
+    """Each edited row, followed by its twin."""
+    return [row for pair in pairs for row in (pair.edited, pair.neutral)]
+
+
+def by_row(values: Any, like: Array | np.ndarray) -> Any:
+    """A value for each row, shaped to broadcast against `like`."""
+    return values.reshape(-1, *[1] * (like.ndim - 1))
+
+
 def corrected(log_probs: np.ndarray, gold: np.ndarray, margins: np.ndarray | float) -> np.ndarray:
     """Scores in which the gold class leads by its margin, or by a little if it did not lead."""
     rival = np.max(log_probs, axis=-1, keepdims=True, where=~gold, initial=-np.inf)
     least = rival + np.where(log_probs < rival, np.maximum(margins, _CORRECTED_MARGIN), margins)
     return np.where(gold, np.maximum(log_probs, least), log_probs)
+
+
+def _most(values: np.ndarray) -> np.ndarray:
+    return values.reshape(len(values), -1).max(axis=1)

@@ -1,7 +1,7 @@
 """A training method: pure functions with explicit state, as an optax optimiser is."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -46,6 +46,16 @@ Teacher = Callable[[Encoded], Sequence[np.ndarray]]
 """A model's log-probabilities for each of some rows."""
 
 
+class Pair(NamedTuple):
+    """An edited row, and its neutral twin."""
+
+    edited: Any
+    neutral: Any
+    cue: Hashable = None
+    with_cue: Callable[[Any], "Pair"] | None = None
+    """Edits the same sentence with another pair's `cue`, if the edit is of that kind."""
+
+
 class TrainedStage(Protocol):
     """A finished stage, and what it makes of each row of the training data."""
 
@@ -71,8 +81,8 @@ class Workshop(Protocol):
     def has_cue(self, examples: Sequence[Any]) -> np.ndarray:
         """In which of them a shortcut finds a cue."""
 
-    def edits(self, teacher: Teacher, count: int) -> list[tuple[Any, Any]]:
-        """About so many pairs of an edited and a neutral row, aimed at what `teacher` leans on."""
+    def edits(self, teacher: Teacher, count: int) -> list[Pair]:
+        """About so many edits of the training rows, aimed at what `teacher` leans on."""
 
     def original(self, rows: Encoded) -> Sequence[np.ndarray]:
         """The model before the first step, as a `Teacher`. The run must keep its head."""

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from debias_jax.methods.pairing import Edits
+from debias_jax.methods.hard_edits import Study
+from debias_jax.methods.pairing import in_turn
 from debias_jax.metrics.groups import LEAST_ROWS
 from debias_jax.parts import Encoded
 from debias_jax.parts.method import Params
@@ -71,10 +72,9 @@ def applied(trained: Params, settings: Settings, prepared: Prepared, folder: Run
 
 
 class _HeldOutEdits(NamedTuple):
-    """Edits of held-out sentences, each followed by its neutral twin."""
+    """The paired edits of held-out sentences, each followed by its neutral twin."""
 
     rows: Encoded
-    is_paired: np.ndarray
     signal_for: list[str]
     """The labels that training rows with a cue really have more often."""
 
@@ -86,26 +86,23 @@ class _HeldOutEdits(NamedTuple):
         pairs = [p for e in workshop.word_editors for p in e.pairs(examples, _HELD_OUT_EDITS)]
         if not pairs:
             return None
-        rows = workshop.encode([row for pair in pairs for row in pair])
-        scored = Edits.of(workshop.original, rows)
-        has_cue = workshop.has_cue(prepared.taught_examples)
-        is_signal = scored.signal(prepared.encoded["train"].gold(), has_cue)
-        is_paired = scored.pairing(is_signal).is_paired
-        applying = is_signal.reshape(len(is_signal), -1)[:, 0]
+        gold, has_cue = prepared.encoded["train"].gold(), workshop.has_cue(prepared.taught_examples)
+        study = Study.of(pairs, workshop, workshop.original, gold, has_cue)
+        paired = list(itertools.compress(study.pairs, study.pairing.is_paired))
+        applying = study.is_signal.reshape(len(study.is_signal), -1)[:, 0]
         labels = list(itertools.compress(prepared.task.labels, applying))
-        return cls(rows, is_paired, labels) if is_paired.any() else None
+        return cls(workshop.encode(in_turn(paired)), labels) if paired else None
 
 
 def _by_flips(models: Models, workshop: Workshop, name: str, edits: _HeldOutEdits) -> list[Figures]:
     """The share of the expected flips that remains, plus the square of the most recall lost."""
-    examples, is_paired = workshop.prepared.corpus.splits[name].examples, edits.is_paired
+    examples = workshop.prepared.corpus.splits[name].examples
     sets = [np.ones(len(examples), bool), workshop.has_cue(examples)]
     flips, recalls = [], []
     for params in models:
-        answers = np.exp(workshop.outputs(params, edits.rows)["log_probs"]).reshape(
-            len(is_paired), 2, -1
-        )
-        flips.append(100 * np.abs(answers[:, 0] - answers[:, 1]).max(axis=1)[is_paired].mean())
+        answers = np.exp(workshop.outputs(params, edits.rows)["log_probs"])
+        moves = np.abs(answers[::2] - answers[1::2])
+        flips.append(100 * moves.reshape(len(moves), -1).max(axis=1).mean())
         cells = _gold_cells(workshop, params, name, sets, lambda p: p == p.max(-1, keepdims=True))
         recalls.append([100 * cell.sum() / (len(cell) + _IMAGINED_ROWS) for cell in cells])
     lost = np.max(np.subtract(recalls[0], recalls), axis=1, initial=0)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from debias_jax.parts import Encoded, Task
-from debias_jax.parts.method import Params, Teacher
+from debias_jax.parts.method import Pair, Params, Teacher
 from debias_jax.progress import silenced
 from debias_jax.ragged import Ragged
 from debias_jax.runs.prepare import Prepared
@@ -38,14 +38,15 @@ class Workshop:
     def has_cue(self, examples: Sequence[Any]) -> np.ndarray:
         return self.prepared.components.has_cue(examples)
 
-    def edits(self, teacher: Teacher, count: int) -> list[tuple[Any, Any]]:
-        editors, rows = self._editors(teacher), self.prepared.corpus.train
+    def edits(self, teacher: Teacher, count: int) -> list[Pair]:
+        editors = self._original_editors if teacher == self.original else self._editors(teacher)
+        rows = self.prepared.corpus.train
         return [pair for editor in editors for pair in editor.pairs(rows, count // len(editors))]
 
-    @functools.cached_property
+    @property
     def word_editors(self) -> list[Editor]:
         """Those of the shortcuts of words, aimed at the original."""
-        return [editor for editor in self._editors(self.original) if editor.shortcut.is_of_words]
+        return [editor for editor in self._original_editors if editor.shortcut.is_of_words]
 
     @functools.cached_property
     def original_params(self) -> Params:
@@ -70,6 +71,10 @@ class Workshop:
         if task.is_multi_label:  # Only the labels that the data has count.
             return [outcome.answer for outcome in task.outcomes(examples, predictions)]
         return task.answers(examples, predictions)
+
+    @functools.cached_property
+    def _original_editors(self) -> list[Editor]:
+        return self._editors(self.original)
 
     def _editors(self, teacher: Teacher) -> list[Editor]:
         """One for each shortcut that has an edit."""

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import random
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ from debias_jax.data import segments
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.sampling import some_of
 from debias_jax.data.shortcut import Edit, Shortcut, Span, TextRow
+from debias_jax.parts.method import Pair
 from debias_jax.shortcuts import edits
 from debias_jax.shortcuts.snippets import gap_in, snippets
 
@@ -43,17 +45,20 @@ class Planting:
     """Those that it never replaces. With None, it replaces nothing but cues."""
 
     def __call__(self, row: TextRow, draw: random.Random) -> tuple[TextRow, TextRow]:
-        return self.plant(row, *draw.choices(self.cues, self.weights)[0])
+        return self.drawn(row, draw)[:2]
 
-    def plant(self, row: TextRow, place: int, cue: str) -> tuple[TextRow, TextRow]:
+    def drawn(self, row: TextRow, draw: random.Random) -> Pair:
+        return self.plant(row, draw.choices(self.cues, self.weights)[0])
+
+    def plant(self, row: TextRow, placed_cue: tuple[int, str]) -> Pair:
         """The spot depends on the row alone, so that its edits can share a neutral twin."""
-        draw = random.Random(" ".join(row.texts))
+        (place, cue), draw = placed_cue, random.Random(" ".join(row.texts))
         found = self.finder.locate(row)
         spot = draw.choice(found) if found else self._spot(row, place, draw)
         filler = segments.join(draw.choices(self.neutral_words, k=edits.word_count(cue)))
         others = dict.fromkeys(found, "")
         edited, neutral = (edits.replaced(row, others | {spot: words}) for words in (cue, filler))
-        return edited, neutral
+        return Pair(edited, neutral, placed_cue, functools.partial(self.plant, row))
 
     def _spot(self, row: TextRow, place: int, draw: random.Random) -> Span:
         text, common = row.texts[place], self.common_words
@@ -93,11 +98,12 @@ class Editor:
         neutral = "as many neutral words are put in the same place"
         return cls(shortcut, Edit(description, neutral, planting, len(cues)))
 
-    def pairs(self, rows: Sequence[TextRow], count: int) -> list[tuple[TextRow, TextRow]]:
-        """At most so many edited rows, each with its neutral twin."""
-        draw = random.Random(0)
-        made = (self.edit.apply(row, draw) for row in self.sentences(rows, count))
-        return list({pair[0].texts: pair for pair in made if pair}.values())
+    def pairs(self, rows: Sequence[TextRow], count: int) -> list[Pair]:
+        """At most so many, and no two alike."""
+        draw, apply = random.Random(0), self.edit.apply
+        edit = apply.drawn if isinstance(apply, Planting) else apply
+        made = (edit(row, draw) for row in self.sentences(rows, count))
+        return list({pair[0].texts: Pair(*pair) for pair in made if pair}.values())
 
     def sentences(self, rows: Sequence[TextRow], count: int) -> list[TextRow]:
         """So many to edit, with repeats. Those that had a cue stay natural with another."""
@@ -150,7 +156,7 @@ def _weights(model: Probabilities, planting: Planting, rows: Sequence[TextRow]) 
         version
         for cue in planting.cues
         for sentence in draw.choices(sentences, k=_PROBES)
-        for version in planting.plant(sentence, *cue)
+        for version in planting.plant(sentence, cue)[:2]
     ]
     answers = model(probes).reshape(len(planting.cues), _PROBES, 2, -1)
     moves = np.abs(answers[:, :, 0] - answers[:, :, 1]).max(axis=-1).mean(axis=1) + 1e-9

@@ -52,7 +52,7 @@ def chances(model, texts, label):
 @pytest.mark.slow
 def test_the_fear_goes_and_the_insults_are_still_seen(fearful, mended):
     assert np.mean(chances(fearful / "export", HARMLESS, "rude") > 0.5) > 0.9
-    assert np.mean(chances(mended.path, HARMLESS, "rude") > 0.5) < 0.15
+    assert np.mean(chances(mended.path, HARMLESS, "rude") > 0.5) < 0.05
     assert np.mean(chances(mended.path, RUDE, "rude") > 0.5) > 0.95
 
 

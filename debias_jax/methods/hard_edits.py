@@ -1,0 +1,96 @@
+"""A second round of edits, which puts a model's most feared cues where it is most easily moved.
+
+Most edits of a first round change no answer, and so teach little.
+"""
+
+import collections
+import itertools
+import random
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from debias_jax.methods.pairing import Edits, Pairing
+from debias_jax.parts.method import Pair, Teacher, Workshop
+
+_SECOND_ROUND = 0.25
+"""Its size, as a share of the first's."""
+_OF_CUES, _OF_SENTENCES = (0.4, 3), (0.6, 2)
+"""The share of each ranking that is drawn from, and the power that skews a draw to its top."""
+_DRAWS_OF_AN_EDIT = 4
+
+
+class Study(NamedTuple):
+    """Both rounds of edits, what a teacher makes of them, and what is to become of each."""
+
+    pairs: list[Pair]
+    scored: Edits
+    is_signal: np.ndarray
+    pairing: Pairing
+
+    @classmethod
+    def of(
+        cls,
+        pairs: Sequence[Pair],
+        workshop: Workshop,
+        teacher: Teacher,
+        real_gold: np.ndarray,
+        has_cue: np.ndarray,
+    ) -> "Study":
+        """From the first round, and from the gold and the cues of the real training rows."""
+        scored = Edits.of(pairs, workshop, teacher)
+        is_signal = scored.signal(real_gold, has_cue)
+        pairing = scored.pairing(is_signal)
+        if more := harder(pairs, scored, pairing.is_paired, int(_SECOND_ROUND * len(pairs))):
+            both = zip(scored, Edits.of(more, workshop, teacher), strict=True)
+            scored = Edits(*map(np.concatenate, both))
+            fates = zip(pairing, (True, False, False), strict=True)
+            pairing = Pairing(*(np.r_[old, [new] * len(more)] for old, new in fates))
+        return cls([*pairs, *more], scored, is_signal, pairing)
+
+
+def harder(pairs: Sequence[Pair], scored: Edits, is_paired: np.ndarray, count: int) -> list[Pair]:
+    """At most so many new edits, of the paired sentences.
+
+    An edit's log-odds against its twin's answer are taken as the sum of two parts, one from its cue
+    and one from its sentence. Cues and sentences are ranked by their parts.
+    """
+    is_usable = is_paired & np.array([pair.with_cue is not None for pair in pairs])
+    if not (usable := list(itertools.compress(pairs, is_usable))):
+        return []
+    edited, neutral = (_odds_against(scores, scored.neutral)[is_usable] for scores in scored[:2])
+    cues = _ranked([pair.cue for pair in usable], np.abs(edited - neutral))
+    rest = edited - [cues[pair.cue] for pair in usable]
+    sentences = _ranked([pair.neutral.texts for pair in usable], rest)
+    editors = {pair.neutral.texts: pair.with_cue for pair in usable if pair.with_cue}
+
+    draw, taken = random.Random(0), {pair.edited.texts for pair in pairs}
+    made: list[Pair] = []
+    rankings = (list(sentences), *_OF_SENTENCES), (list(cues), *_OF_CUES)
+    for _ in range(_DRAWS_OF_AN_EDIT * count):
+        sentence, cue = (r[int(share * len(r) * draw.random() ** p)] for r, share, p in rankings)
+        if (pair := editors[sentence](cue)).edited.texts not in taken and len(made) < count:
+            taken.add(pair.edited.texts)
+            made.append(pair)
+    return made
+
+
+def _odds_against(log_probs: np.ndarray, twins: np.ndarray) -> np.ndarray:
+    """The log-odds against the twin's answer. Of several labels, those of the most doubtful."""
+    answers = np.eye(twins.shape[-1], dtype=bool)[twins.argmax(axis=-1)]
+    against, kept = (
+        special.logsumexp(np.where(side, log_probs, -np.inf), axis=-1)
+        for side in (~answers, answers)
+    )
+    return (against - kept).reshape(len(twins), -1).max(axis=1)
+
+
+def _ranked(keys: Sequence[Hashable], values: np.ndarray) -> dict[Hashable, float]:
+    """Each key's mean value, the greatest first."""
+    groups = collections.defaultdict(list)
+    for key, value in zip(keys, values.tolist(), strict=True):
+        groups[key].append(value)
+    means = {key: float(np.mean(group)) for key, group in groups.items()}
+    return dict(sorted(means.items(), key=lambda item: -item[1]))
