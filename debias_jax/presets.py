@@ -8,6 +8,7 @@ from ml_collections import ConfigDict, FieldReference
 from debias_jax.config import follow
 
 __all__ = [
+    "FROM_A_TRAINED_MODEL",
     "MENDING",
     "NARROW_READER",
     "TINY_READER",
@@ -37,15 +38,17 @@ NARROW_READER: dict[str, object] = {
     "train.warmup": 0.03,
     "runtime.max_shapes": 8,
 }
-MENDING: dict[str, object] = {
+FROM_A_TRAINED_MODEL: dict[str, object] = {
     "transformer.keep_head": True,
+    "train.schedule": "linear",
+    "train.warmup": 0.1,
+    "train.clip_norm": 1.0,
+}
+MENDING = FROM_A_TRAINED_MODEL | {
     "transformer.trained_layers": 1,
     "train.steps": None,
     "train.epochs": 1,
     "train.learning_rate": 5e-5,
-    "train.schedule": "linear",
-    "train.warmup": 0.1,
-    "train.clip_norm": 1.0,
     "runtime.max_shapes": 4,
 }
 """One epoch of a trained model's top layer, so that a CPU can afford a whole table."""

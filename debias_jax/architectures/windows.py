@@ -69,17 +69,21 @@ class WindowTexts:
     def extent(self, rows: np.ndarray) -> Shape:
         return (int(self.lengths[rows].max()),)
 
-    @functools.cached_property
+    @property
     def ids(self) -> Ragged:
-        return self._joined(np.arange(len(self.windows)))[0]
+        return self._every_row[0]
 
-    @functools.cached_property
+    @property
     def segments(self) -> Ragged:
-        return self._joined(np.arange(len(self.windows)))[1]
+        return self._every_row[1]
 
     def collate(self, rows: np.ndarray, shape: Shape) -> TokenInputs:
         ids, segments = self._joined(rows)
         return TokenInputs(ids.pad(*shape), segments.pad(*shape), ids.mask(*shape))
+
+    @functools.cached_property
+    def _every_row(self) -> tuple[Ragged, Ragged]:
+        return self._joined(np.arange(len(self.windows)))
 
     def _joined(self, rows: np.ndarray) -> tuple[Ragged, Ragged]:
         """These rows' ids and segments."""

@@ -19,7 +19,7 @@ from debias_jax.data.shortcut import Shortcut
 from debias_jax.errors import UserError
 from debias_jax.reports.audit_report import audit_report
 from debias_jax.reports.layouts import write_page
-from debias_jax.runs.opened import Activation, open_model
+from debias_jax.runs.opened import Activation, open_model, refuse_reading_flags
 from debias_jax.shortcuts import specs
 from debias_jax.shortcuts.phrases import Lexicon
 from debias_jax.shortcuts.stress import StressSet
@@ -55,11 +55,8 @@ def audit(
     Without text and label columns, `train` and `test` hold questions.
     """
     task_of(columns)
-    _check_options(model, predictions, label_map, activation, columns, max_examples)
-    if 0 != max_calls < _FEWEST_CALLS:
-        raise UserError(
-            f"max_calls is {max_calls}. Give {_FEWEST_CALLS} or more, or 0 for no search."
-        )
+    _check_sizes(max_examples, max_calls)
+    _check_model_flags(model, predictions, label_map, activation, columns)
     kind = AuditedTable if columns.text else AuditedQuestions
     named = [specs.parse_without_training(spec, kind.kinds, columns.text) for spec in shortcuts]
     paths = [sources.path_of(source) for source in (train, test) if source]
@@ -106,22 +103,28 @@ def audit(
     return record
 
 
-def _check_options(
+def _check_sizes(max_examples: int, max_calls: int) -> None:
+    if max_examples < 1:
+        raise UserError(f"max_examples is {max_examples}. Give 1 or more.")
+    if 0 != max_calls < _FEWEST_CALLS:
+        raise UserError(
+            f"max_calls is {max_calls}. Give {_FEWEST_CALLS} or more, or 0 for no search."
+        )
+
+
+def _check_model_flags(
     model: Any,
     predictions: str | None,
     label_map: LabelMap,
     activation: Activation | None,
     columns: Columns,
-    max_examples: int,
 ) -> None:
-    if max_examples < 1:
-        raise UserError(f"max_examples is {max_examples}. Give 1 or more.")
     if model is not None and predictions:
         raise UserError("Give only one of --model and --predictions.")
     if predictions and not columns.text:
         raise UserError("--predictions names a column of a table. For a reader, give --model.")
-    if model is None and (activation or (label_map and not predictions)):
-        raise UserError("--label_map and --activation say how a model is read. Give --model.")
+    if model is None:
+        refuse_reading_flags(None if predictions else label_map, activation)
 
 
 def _without_shared_rows(data: Audited) -> tuple[Audited, dict[str, Any]]:

@@ -1,6 +1,6 @@
 """A user's own rows, written back with new columns beside them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ def check(path: Path, split: Split, added: Iterable[str]) -> None:
     check_output(path, split.records)
 
 
-def write(path: Path, split: Split, added: Mapping[str, Sequence[Any]]) -> None:
+def write(path: Path, split: Split, added: Mapping[str, Iterable[Any]]) -> None:
     """A source that is no table, such as a generated set, is written as its ids and texts."""
     records = split.records or [{"id": e.id, "text": " | ".join(e.texts)} for e in split.examples]
     write_records(path, records, added, typed=split.typed_records)

@@ -6,6 +6,7 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
+from debias_jax.data.examples import MultiLabelExample
 from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.run_folder import RunFolder, write_versioned
 from debias_jax.runs.trained import final_params
@@ -28,7 +29,7 @@ def measure_reliance(prepared: Prepared, folder: RunFolder) -> None:
         or folder.reliance.exists()
     ):
         return
-    made = _stress_sets(workshop)
+    made = _stress_sets(workshop, folder.signal_labels())
     stress_sets = [stress for stress in made.values() if stress]
     entries: list[dict[str, Any]] = [
         stress.describe() | {"file": stress.write(folder.path, table.text, table.label)}
@@ -51,13 +52,18 @@ def measure_reliance(prepared: Prepared, folder: RunFolder) -> None:
     write_versioned(folder.reliance, record)
 
 
-def _stress_sets(workshop: Workshop) -> dict[str, StressSet | None]:
-    """A trained model meets words in short sentences that it gets right, where they show most."""
+def _stress_sets(workshop: Workshop, signal: Sequence[str]) -> dict[str, StressSet | None]:
+    """A trained model meets words in short sentences that it gets right, where they show most.
+
+    Args:
+        signal: The labels that the cues go with. In a row that has one, a cue may rightly count.
+    """
     prepared = workshop.prepared
     shortcuts, dev = prepared.components.shortcuts, prepared.corpus.splits["dev"].examples
+    without_signal = [row for row in dev if not signal or {*signal}.isdisjoint(_labels_of(row))]
     made = {}
     for editor in workshop.word_editors if prepared.settings.mends else ():
-        sentences = editor.sentences(dev, _SENTENCES // len(shortcuts))
+        sentences = editor.sentences(without_signal or dev, _SENTENCES // len(shortcuts))
         sentences = list({row.texts: row for row in sentences}.values())
         texts = [row.texts for row in sentences]
         answers = workshop.answers(prepared.task, workshop.original_params, texts)
@@ -65,6 +71,10 @@ def _stress_sets(workshop: Workshop) -> dict[str, StressSet | None]:
         made[editor.shortcut.spec] = StressSet.of(editor.shortcut.spec, editor.for_testing(), right)
     rows = _few(dev, len(shortcuts))
     return {s.spec: made.get(s.spec) or s.stress_set(prepared.corpus, rows) for s in shortcuts}
+
+
+def _labels_of(row: Any) -> tuple[str, ...]:
+    return row.labels if isinstance(row, MultiLabelExample) else (row.label,)
 
 
 def _few(rows: Sequence[Row], sets: int) -> list[Any]:

@@ -31,6 +31,8 @@ _log = logging.getLogger(__name__)
 Keys = dict[str, Any]
 
 _MOST_EPOCHS = 20
+_AFFORDABLE = 6_000_000
+"""The characters, over all epochs, on which a laptop trains two layers twice in ten minutes."""
 _PATIENCE = 2
 _LEAST_UNANSWERABLE = 0.02
 _WIDEST_SMALL_ENCODER = 256
@@ -191,6 +193,9 @@ def _choose(request: Request, train: Split, data_dir: Path | None) -> Keys:
         least, examples = (1, 30_000) if is_pair else (2, 10_000)
         keys = _in_its_language(_PAIRS_ON_A_CPU if is_pair else _ON_A_CPU, train, data_dir)
     keys["train.epochs"] = min(max(math.ceil(examples / len(train.examples)), least), _MOST_EPOCHS)
+    characters = sum(len(text) for example in train.examples for text in example.texts)
+    if keys.get("transformer.trained_layers") and characters * keys["train.epochs"] <= _AFFORDABLE:
+        keys["transformer.trained_layers"] = 2
     is_length_given = request.overrides.keys() & {"train.epochs", "train.steps"}
     if keys["train.epochs"] > max(least, _PATIENCE + 1) and not is_length_given:
         keys["train.patience"] = _PATIENCE  # A small file is soon learned by heart.

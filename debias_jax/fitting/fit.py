@@ -20,6 +20,7 @@ from debias_jax.progress import silenced
 from debias_jax.reports.document import Report
 from debias_jax.reports.layouts import write_page
 from debias_jax.reports.run_report import run_report
+from debias_jax.runs.opened import refuse_reading_flags
 from debias_jax.runs.prepare import Prepared, Preparer
 from debias_jax.runs.resolve import columns_of
 from debias_jax.runs.run_folder import RunFolder
@@ -57,8 +58,8 @@ def fit(
         raise UserError("--shortcut=none trains plainly, so it takes no other. Remove one.")
     if max_drop is not None and not tune:
         raise UserError("--max_drop limits what --tune may choose. Add --tune.")
-    if model is None and (label_map or activation):
-        raise UserError("--label_map and --activation say how a model is read. Give --model.")
+    if model is None:
+        refuse_reading_flags(label_map, activation)
     if model is not None and (tune or "transformer.encoder" in overrides):
         raise UserError(
             "--model is mended at a strength that fit chooses itself, and is its own encoder. "

@@ -6,8 +6,10 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+from debias_jax import presets
 from debias_jax.architectures.transformer import ClassifierArchitecture, ReaderArchitecture
 from debias_jax.config import HELD_OUT_SHARE
 from debias_jax.data import labels
@@ -18,6 +20,7 @@ from debias_jax.data.sampling import some_of
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.errors import UserError
 from debias_jax.methods import counterfactual
+from debias_jax.models.family import EncoderConfig
 from debias_jax.runs import export
 from debias_jax.runs.load import load_model
 from debias_jax.runs.opened import FunctionModel, StoredModel, open_model
@@ -28,15 +31,15 @@ from debias_jax.text import normalize_value
 
 Keys = dict[str, Any]
 
-_ON_A_CPU = 2
-"""How many of the top layers are trained."""
+_ON_AN_ACCELERATOR: Keys = {"train.focus": 20_000, "train.dev": HELD_OUT_SHARE}
+_LAYERS_ON_A_CPU = 2
 _BASE_SIZE = 12 * 768**2
 """BERT-base's layers times its squared width, which the cost of a token is proportional to."""
 _TRAINED_TOKENS, _SCORED_TOKENS = 50_000, 36_000
 """What a CPU can afford of real rows at that size, and of each set that is cut from them."""
 _READER_FACTOR = 5
 """A question comes with a whole passage, so a reader needs that many more tokens."""
-_FEWEST_ROWS, _MOST_ROWS, _ROWS_ON_AN_ACCELERATOR = 500, 6_000, 20_000
+_FEWEST_ROWS, _MOST_ROWS = 500, 6_000
 _FEWEST_STEPS, _BATCH = 100, 32
 _CHARACTERS_OF_A_TOKEN = 4
 
@@ -88,16 +91,12 @@ class Original:
         trained: Any = self.opened.trained
         architecture, config = trained.components.architecture, trained.featurizer.config
         is_reader = architecture.is_reader
-        keys: Keys = {
+        keys: Keys = presets.FROM_A_TRAINED_MODEL | {
             "model": "transformer",
             "transformer.encoder": self.source,
-            "transformer.keep_head": True,
             "transformer.max_tokens": architecture.options.max_tokens,
             "transformer.dropout": 0.0,
             "train.epochs": None,
-            "train.schedule": "linear",
-            "train.warmup": 0.1,
-            "train.clip_norm": 1.0,
             "train.weight_decay": 0.0,
             "train.batch_size": _BATCH,
         }
@@ -108,34 +107,15 @@ class Original:
         else:
             keys["task"] = "multi_label" if self.opened.is_multi_label else "classification"
             keys["table.label_map"] = self._label_map(train, columns, label_map)
-
-        rows, held_out = _ROWS_ON_AN_ACCELERATOR, math.inf
-        if not has_accelerator:
-            texts = (" ".join(row.texts) for row in some_of(train.examples, 1_000))
-            sizes = [len(text) / _CHARACTERS_OF_A_TOKEN + 3 for text in texts]
-            tokens = sum(min(size, config.positions) for size in sizes) / len(sizes)
-            row_cost = tokens * config.layers * config.width**2 / _BASE_SIZE
-            affordable = _TRAINED_TOKENS * (_READER_FACTOR if is_reader else 1) / row_cost
-            rows = min(max(round(affordable), _FEWEST_ROWS), _MOST_ROWS)
-            held_out = max(round(_SCORED_TOKENS / row_cost), _FEWEST_ROWS)
-            keys["transformer.trained_layers"] = _ON_A_CPU
-        is_capped = held_out < HELD_OUT_SHARE * len(train.examples)
-        keys["train.dev"] = held_out if is_capped else HELD_OUT_SHARE
-        keys["train.focus"] = rows
+        keys |= (
+            _ON_AN_ACCELERATOR if has_accelerator else _what_a_cpu_affords(train, config, is_reader)
+        )
         if shortcuts and not is_reader:
             keys["strength"] = "auto"
         if abstains or "strength" in keys:
             keys["train.holdout"] = keys["train.dev"]
-
-        epoch, rate = min(rows, len(train.examples)), 2e-5 if has_accelerator else 5e-5
-        if of_words := [shortcut for shortcut in shortcuts if shortcut.is_of_words]:
-            ensemble = {"ensemble": "bias_product"} if len(of_words) < len(shortcuts) else {}
-            keys |= {"method": "counterfactual", "options.method": ensemble}
-            epoch += round(counterfactual.EDITS * counterfactual.ROWS_OF_AN_EDIT)
-            rate = 5e-5 if has_accelerator else 2e-4
-        keys["train.steps"] = max(math.ceil(epoch / _BATCH), _FEWEST_STEPS)
-        keys["train.learning_rate"] = rate * min(max(768 / config.width, 1), 4)
-        return keys
+        rows = min(keys["train.focus"], len(train.examples))
+        return keys | _one_epoch(rows, shortcuts, config, has_accelerator=has_accelerator)
 
     def _check_rule(self, task: SpanTask, *, abstains: bool) -> None:
         """Refuses a reader whose way of answering would be lost."""
@@ -151,10 +131,7 @@ class Original:
         """The model's label for each of the file's, by the rule that `audit` and `eval` follow."""
         opened = self.opened
         if train.label_names and not opened.is_multi_label:
-            raise UserError(
-                f"{train.source} has several labels a row, and {opened.name} is read as picking "
-                "one. If it scores each label on its own, add --activation=sigmoid."
-            )
+            raise opened.picks_one(train)
         if train.label_names:
             mapping = opened.label_mapping(train, columns, given)
             return [(name, label) for name, label in mapping.items() if label in train.label_names]
@@ -177,6 +154,38 @@ class Original:
         spelt = {*map(normalize_value, classes)}
         unused = (name for name in opened.labels if name not in dict(pairs))
         return pairs + [(name, name) for name in unused if normalize_value(name) not in spelt]
+
+
+def _what_a_cpu_affords(train: Split, config: EncoderConfig, is_reader: bool) -> Keys:
+    """The layers and the rows to train, and the rows of each set that is held out."""
+    texts = (" ".join(row.texts) for row in some_of(train.examples, 1_000))
+    tokens = fmean(min(len(text) / _CHARACTERS_OF_A_TOKEN + 3, config.positions) for text in texts)
+    row_cost = tokens * config.layers * config.width**2 / _BASE_SIZE
+    rows = round(_TRAINED_TOKENS * (_READER_FACTOR if is_reader else 1) / row_cost)
+    held_out = max(round(_SCORED_TOKENS / row_cost), _FEWEST_ROWS)
+    is_capped = held_out < HELD_OUT_SHARE * len(train.examples)
+    return {
+        "transformer.trained_layers": _LAYERS_ON_A_CPU,
+        "train.focus": min(max(rows, _FEWEST_ROWS), _MOST_ROWS),
+        "train.dev": held_out if is_capped else HELD_OUT_SHARE,
+    }
+
+
+def _one_epoch(
+    rows: int, shortcuts: Sequence[Shortcut], config: EncoderConfig, *, has_accelerator: bool
+) -> Keys:
+    """The method, its steps and its rate. A narrow model takes a higher rate."""
+    keys: Keys = {}
+    rate = 2e-5 if has_accelerator else 5e-5
+    if of_words := [shortcut for shortcut in shortcuts if shortcut.is_of_words]:
+        ensemble = {"ensemble": "bias_product"} if len(of_words) < len(shortcuts) else {}
+        keys = {"method": "counterfactual", "options.method": ensemble}
+        rows += round(counterfactual.EDITS * counterfactual.ROWS_OF_AN_EDIT)
+        rate = 5e-5 if has_accelerator else 2e-4
+    return keys | {
+        "train.steps": max(math.ceil(rows / _BATCH), _FEWEST_STEPS),
+        "train.learning_rate": rate * min(max(768 / config.width, 1), 4),
+    }
 
 
 def _stored_copy(model: Any, opened: Any, folder: Path) -> Path:

@@ -22,7 +22,7 @@ EDITS = 4_500
 ROWS_OF_AN_EDIT = 1.65
 """About how many rows of an epoch each edit comes to, with the second round and the repeats."""
 
-_FLIPPED_REPEATS, _TIPPED_REPEATS, _PROTECTED_REPEATS = 3, 4, 2
+_FLIPPED_REPEATS, _TIPPED_REPEATS, _PROTECTED_REPEATS = 3, 2, 2
 _ENSEMBLES = "bias_product", "learned_mixin", "learned_mixin_h"
 
 
@@ -98,12 +98,19 @@ def counterfactual(
 
 
 def _of_edits(study: Study, margin: float) -> _Lessons:
-    pairs, scored, is_signal, (is_paired, is_kept, is_tipped) = study
+    pairs, scored, is_signal, (is_paired, is_kept, is_in_doubt) = study
     kept = corrected(scored.edited, scored.upheld(is_signal), margin)
     reference = np.where(by_row(is_paired, kept), scored.neutral, kept)
     paired_repeats = 1 + np.round((_FLIPPED_REPEATS - 1) * scored.moves).astype(int)
-    repeats = np.select([is_paired, is_tipped, is_kept], [paired_repeats, _TIPPED_REPEATS, 1], 0)
-    return _Lessons([pair.edited for pair in pairs], reference, np.ones(len(pairs)), repeats)
+    kept_repeats = np.where(is_in_doubt, _TIPPED_REPEATS, 1)
+    repeats = np.select([is_paired, is_kept], [paired_repeats, kept_repeats], 0)
+    # Doubtful twins are held in place, or the margins would tip rows that have no cue as well.
+    return _Lessons(
+        [pair.edited for pair in pairs] + [pair.neutral for pair in pairs],
+        np.concatenate([reference, scored.neutral]),
+        np.ones(2 * len(pairs)),
+        np.concatenate([repeats, is_in_doubt]),
+    )
 
 
 def _of_real_rows(

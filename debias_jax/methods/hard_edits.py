@@ -43,7 +43,8 @@ class Study(NamedTuple):
         scored = Edits.of(pairs, workshop, teacher)
         is_signal = scored.signal(real_gold, has_cue)
         pairing = scored.pairing(is_signal)
-        if more := harder(pairs, scored, pairing.is_paired, int(_SECOND_ROUND * len(pairs))):
+        is_clear = pairing.is_paired & ~pairing.is_in_doubt
+        if more := harder(pairs, scored, is_clear, int(_SECOND_ROUND * len(pairs))):
             both = zip(scored, Edits.of(more, workshop, teacher), strict=True)
             scored = Edits(*map(np.concatenate, both))
             fates = zip(pairing, (True, False, False), strict=True)
@@ -51,13 +52,13 @@ class Study(NamedTuple):
         return cls([*pairs, *more], scored, is_signal, pairing)
 
 
-def harder(pairs: Sequence[Pair], scored: Edits, is_paired: np.ndarray, count: int) -> list[Pair]:
-    """At most so many new edits, of the paired sentences.
+def harder(pairs: Sequence[Pair], scored: Edits, is_clear: np.ndarray, count: int) -> list[Pair]:
+    """At most so many new edits, of the sentences that no cue should move.
 
     An edit's log-odds against its twin's answer are taken as the sum of two parts, one from its cue
     and one from its sentence. Cues and sentences are ranked by their parts.
     """
-    is_usable = is_paired & np.array([pair.with_cue is not None for pair in pairs])
+    is_usable = is_clear & np.array([pair.with_cue is not None for pair in pairs])
     if not (usable := list(itertools.compress(pairs, is_usable))):
         return []
     edited, neutral = (_odds_against(scores, scored.neutral)[is_usable] for scores in scored[:2])

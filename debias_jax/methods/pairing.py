@@ -17,8 +17,9 @@ _NOTABLE_PUSH = 0.1
 _STANDARD_ERRORS = 2
 _CLEAR_SHARE = 0.92
 """Of the sentences without the class, those that count as clear of it. The rest are in doubt."""
-_HOSTILE, _SURE = 0.1, 0.88
-"""The chances of the class between which a sentence from a row that has it is in doubt."""
+_HOSTILE = 0.1
+"""The chance of the class from which a cue may tip a sentence of a row that has it."""
+_SURE = 0.88
 _CORRECTED_MARGIN = 1.0
 
 
@@ -56,8 +57,11 @@ class Edits(NamedTuple):
         has_class = _most(self.gold & is_signal)
         others = chance[~has_class]
         is_clear = chance <= min(np.quantile(others, _CLEAR_SHARE) if len(others) else 0, 0.5)
-        is_kept = has_class & ~is_clear & (chance > _HOSTILE)
-        return Pairing(is_clear & ~has_class, is_kept, is_kept & (chance < _SURE))
+        return Pairing(
+            is_paired=~has_class & (chance <= 0.5),
+            is_kept=has_class & ~is_clear & (chance > _HOSTILE),
+            is_in_doubt=~is_clear & (chance < _SURE),
+        )
 
     def upheld(self, is_signal: np.ndarray) -> np.ndarray:
         """The gold classes that a kept edit has: those of the teacher, and its twin's likeliest."""
@@ -72,8 +76,8 @@ class Pairing(NamedTuple):
 
     is_paired: np.ndarray
     is_kept: np.ndarray
-    is_tipped: np.ndarray
-    """The kept ones that are in doubt without their cue."""
+    is_in_doubt: np.ndarray
+    """Whether the teacher finds the twin neither clear of the class nor surely of it."""
 
 
 def in_turn(pairs: Sequence[Pair]) -> list[Any]:

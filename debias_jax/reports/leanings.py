@@ -11,9 +11,9 @@ _IN_TABLE = 15
 _MEANING = (
     "A cue's effect is how many points likelier it makes that answer, in short sentences from your "
     "rows, than a neutral word does. The labels justify as much as rows with the cue lean that way "
-    "themselves. The excess is what is left. If few rows have a cue, its excess counts for less, "
-    "or for a word of a built-in list, its justification does. A word "
-    "may have been harmless in those few rows alone, so read them before you train against it."
+    "themselves, for no other reason. The excess is what is left, and it counts for less if few "
+    "rows speak against the cue. Those few may be insults that the raters let pass, so read them "
+    "before you train against it."
 )
 
 

@@ -237,7 +237,7 @@ def _doubt_of_mending(folder: RunFolder, comparison: Comparison) -> str | None:
             f"The original's balanced accuracy is {before:.1f}, which is far below chance, so its "
             "labels may be matched wrongly. Check --label_map."
         )
-    labels = read_versioned(folder.strength)["signal_for"] if folder.strength.exists() else []
+    labels = folder.signal_labels()
     groups = comparison.after.groups
     if not labels or groups is None or not {*groups.names} <= {WITH_CUE, WITHOUT_CUE}:
         return None

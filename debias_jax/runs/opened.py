@@ -29,7 +29,7 @@ from debias_jax.text import normalize_name
 if TYPE_CHECKING:
     from debias_jax.runs.trained import TrainedModel
 
-__all__ = ["AmbiguousLabels", "OpenedModel", "StoredModel", "open_model"]
+__all__ = ["AmbiguousLabels", "OpenedModel", "StoredModel", "open_model", "refuse_reading_flags"]
 
 _log = logging.getLogger(__name__)
 
@@ -71,6 +71,12 @@ def open_model(
     classes = getattr(getattr(function, "__self__", None), "classes_", ())
     name = getattr(model, "__name__", type(model).__name__)
     return FunctionModel(name, {"source": name}, tuple(map(str, classes)), activation, function)
+
+
+def refuse_reading_flags(label_map: LabelMap, activation: Activation | None) -> None:
+    """For a command that was given no model."""
+    if label_map or activation:
+        raise UserError("--label_map and --activation say how a model is read. Give --model.")
 
 
 @dataclasses.dataclass
@@ -147,10 +153,7 @@ class OpenedModel(abc.ABC):
         if self.is_multi_label and split.label_names:
             return self._each_label(split, replies, label_map)
         if len(split.label_names) > 1:
-            raise UserError(
-                f"{split.source} has several labels a row, and {self.name} is read as picking one. "
-                "If it scores each label on its own, add --activation=sigmoid."
-            )
+            raise self.picks_one(split)
         if split.label_names:
             (label,) = split.label_names
             flags = Split(split.source, [example.for_label(label) for example in split.examples])
@@ -177,6 +180,13 @@ class OpenedModel(abc.ABC):
         if self.is_multi_label:
             replies = self._as_two_classes(replies, split, columns)
         return self._match(reading.labels_in(replies), split, columns, label_map)
+
+    def picks_one(self, split: Split) -> UserError:
+        """The error for rows with several labels, which only a multi-label model can meet."""
+        return UserError(
+            f"{split.source} has several labels a row, and {self.name} is read as picking one. "
+            "If it scores each label on its own, add --activation=sigmoid."
+        )
 
     def log_renamed(self, mapping: Mapping[str, str]) -> None:
         """Says how the labels were matched, where that was not by name."""

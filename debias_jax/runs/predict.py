@@ -2,15 +2,26 @@
 
 import functools
 from pathlib import Path
+from typing import cast
+
+import numpy as np
 
 from debias_jax.data import sources
 from debias_jax.data.examples import Split
 from debias_jax.data.formats.columns import Columns
+from debias_jax.data.streamed_table import StreamedTable
 from debias_jax.runs.opened import StoredModel
+from debias_jax.runs.trained import TrainedModel
 from debias_jax.storage import cache
 from debias_jax.storage.files import DataFile, no_more_open_than
 from debias_jax.storage.folders import claim_file
+from debias_jax.tables.cells import Record
 from debias_jax.tables.reading import read_records
+from debias_jax.tasks.classification import ClassificationTask
+from debias_jax.tasks.multi_label import MultiLabelTask
+
+_STREAMED = ClassificationTask, MultiLabelTask
+"""A user's own task may read its files in another way."""
 
 
 def predict(model: StoredModel, source: str, given: Columns, output: Path) -> int:
@@ -19,16 +30,38 @@ def predict(model: StoredModel, source: str, given: Columns, output: Path) -> in
     Args:
         given: The columns that the user named. The others are the training's.
     """
-    trained, task = model.trained, model.trained.task
-    with cache.bypassed(), no_more_open_than([sources.path_of(source)]):
-        split = model.read(source, model.columns(given), labelled=False)
-        named = [source, *(trained.settings.sources if trained.record else ())]
-        inputs = filter(None, map(sources.path_of, named))
-        claim_file(output, inputs, functools.partial(_holds_predictions, split))
+    trained, task, columns = model.trained, model.trained.task, model.columns(given)
+    path = sources.path_of(source)
+    with cache.bypassed(), no_more_open_than([path]):
+        if path and type(task) in _STREAMED:
+            return _in_pieces(trained, StreamedTable.at(source, model.data_dir, columns), output)
+        split = model.read(source, columns, labelled=False)
+        _claim(output, trained, source, split)
         task.check_output(output, split)
         task.align_labels(split)
         task.write_for_user(output, split, trained.predict(split))
     return len(split.examples)
+
+
+def _in_pieces(trained: TrainedModel, table: StreamedTable, output: Path) -> int:
+    """Only the probabilities are held for all the rows at once."""
+    task, count, first = trained.task, table.count(), next(table.pieces())
+    _claim(output, trained, table.source, first)
+    task.align_labels(first)
+    del first
+    whole: Split = Split(table.source, records=cast(list[Record], table))
+    task.check_output(output, whole)
+    predictions = np.concatenate([trained.predict(piece) for piece in table.pieces()])
+    if output.suffix.lower() == ".parquet":
+        whole.typed_records = table.typed_records()
+    task.write_for_user(output, whole, predictions)
+    return count
+
+
+def _claim(output: Path, trained: TrainedModel, source: str, split: Split) -> None:
+    named = [source, *(trained.settings.sources if trained.record else ())]
+    inputs = filter(None, map(sources.path_of, named))
+    claim_file(output, inputs, functools.partial(_holds_predictions, split))
 
 
 def _holds_predictions(split: Split, file: DataFile) -> bool:

@@ -6,7 +6,7 @@ import functools
 import inspect
 import logging
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from debias_jax.runs.run_folder import RunFolder
 from debias_jax.settings import Settings, code_file, is_address, without_folder
 from debias_jax.storage import hub
 from debias_jax.storage.files import DataFile
+
+if TYPE_CHECKING:
+    from debias_jax.runs.workshop import Workshop
 
 _log = logging.getLogger(__name__)
 
@@ -95,7 +98,7 @@ class Prepared:
     stored_labels: tuple[str, ...] | None
     folders: list[RunFolder] = dataclasses.field(default_factory=list)
     """The runs that it has started, whose assets are therefore its own."""
-    workshop: Any = None
+    workshop: "Workshop | None" = None
     """Kept here by `Workshop.of`."""
 
     def suits(

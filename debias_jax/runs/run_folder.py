@@ -204,6 +204,10 @@ class RunFolder:
             every = dict.fromkeys([*self.warnings(), *messages])
             write_json(self.path / "warnings.json", list(every))
 
+    def signal_labels(self) -> list[str]:
+        """Of a mended model: the labels that its training rows with a cue have more often."""
+        return read_versioned(self.strength)["signal_for"] if self.strength.exists() else []
+
     def metrics(self) -> Scores:
         return DataFile(self.path / "metrics.json").read_json()
 

@@ -29,6 +29,7 @@ _STRENGTHS = 0.0, 0.5, 1.0, 1.25, 1.5
 _HELD_OUT_EDITS = 600
 _IMAGINED_ROWS = 20
 """Each recall has so many more rows that never change, or one row of a few would decide."""
+_ROWS_TO_STAND_ALONE = 100
 _FEWEST_FLIPS = 1.0
 """In percent. Removing fewer than these is worth proportionally less."""
 
@@ -131,11 +132,15 @@ def _gold_cells(
     sets: Sequence[np.ndarray],
     credit: Callable[[np.ndarray], np.ndarray],
 ) -> list[np.ndarray]:
-    """The credit that each row's gold class gets, by class and by set. Labels are pooled."""
+    """The credit that each row's gold class gets, by class and by set.
+
+    Several labels are pooled, and a label that has enough rows also stands alone.
+    """
     rows = workshop.prepared.encoded[name]
     credits, gold = credit(np.array(workshop.outputs(params, rows)["log_probs"])), rows.gold()
-    return [
-        credits[members, ..., place][gold[members, ..., place]]
-        for members in sets
-        for place in range(gold.shape[-1])
-    ]
+    cells = []
+    for members, place in itertools.product(sets, range(gold.shape[-1])):
+        earned, applies = (table[members, ..., place].T for table in (credits, gold))
+        each = map(np.compress, applies, earned) if earned.ndim > 1 else ()
+        cells += [earned[applies], *(cell for cell in each if len(cell) >= _ROWS_TO_STAND_ALONE)]
+    return cells

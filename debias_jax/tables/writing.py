@@ -3,15 +3,17 @@
 import base64
 import csv
 import io
+import itertools
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from debias_jax.errors import UserError
-from debias_jax.storage.files import atomically, write_text
+from debias_jax.storage.files import atomically
 from debias_jax.tables import workbooks
 from debias_jax.tables.cells import Record
 from debias_jax.text import valid_unicode
@@ -26,7 +28,7 @@ _NUMBER = re.compile(
 )
 
 
-def check_output(path: Path, records: Sequence[Record] = ()) -> None:
+def check_output(path: Path, records: Iterable[Record] = ()) -> None:
     """Refuses a format that is unknown, or that cannot hold these rows."""
     if path.suffix.lower() not in _SUFFIXES:
         raise UserError(f"{path}: end the name in one of {', '.join(_SUFFIXES)}.")
@@ -44,60 +46,68 @@ def check_output(path: Path, records: Sequence[Record] = ()) -> None:
 
 def write_records(
     path: Path,
-    records: Sequence[Record],
-    added: Mapping[str, Sequence[Any]] | None = None,
+    records: Iterable[Record],
+    added: Mapping[str, Iterable[Any]] | None = None,
     *,
     typed: "pa.Table | None" = None,
     verbatim: bool = False,
 ) -> None:
-    """Writes the format that the suffix names.
+    """Writes the format that the suffix names, row by row unless that is Parquet.
 
     Args:
+        records: They are gone through more than once, so they cannot be an iterator.
         added: More columns, which go last.
         typed: The same records with their Arrow types, for Parquet to keep.
         verbatim: Writes CSV for a program to train on, with no apostrophe before text that a
             spreadsheet would run as a formula.
     """
     check_output(path, records)
-    suffix = path.suffix.lower()
-    added = added or {}
+    suffix, added = path.suffix.lower(), added or {}
+    whole = (
+        record | dict(zip(added, cells, strict=True))
+        for record, *cells in zip(records, *added.values(), strict=True)
+    )
     if suffix in (".json", ".jsonl"):
-        objects = [
-            _in_json(record | {name: cells[row] for name, cells in added.items()})
-            for row, record in enumerate(records)
-        ]
-        pieces = [json.dumps(objects, indent=2)] if suffix == ".json" else map(json.dumps, objects)
-        write_text(path, "".join(f"{piece}\n" for piece in pieces))
+        _write_lines(path, (_as_a_list if suffix == ".json" else _one_a_line)(map(_in_json, whole)))
         return
-    names = dict.fromkeys(name for record in records for name in record)
-    columns = {name: [record.get(name) for record in records] for name in names} | dict(added)
-    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    names = list(dict.fromkeys(name for record in records for name in record) | dict(added))
+    rows = itertools.chain([names], ([record.get(name) for name in names] for record in whole))
     if suffix == ".parquet":
-        _write_parquet(path, columns, typed)
+        _write_parquet(path, {name: cells for name, *cells in zip(*rows, strict=True)}, typed)
     elif suffix == ".xlsx":
         with atomically(path) as partial:
             workbooks.write_rows(partial, ([_in_workbook(cell) for cell in row] for row in rows))
     else:
-        write_text(path, delimited(rows, "," if suffix == ".csv" else "\t", verbatim=verbatim))
+        separator = "," if suffix == ".csv" else "\t"
+        _write_lines(path, (_delimited(row, separator, verbatim=verbatim) for row in rows))
 
 
-def delimited(
-    rows: Iterable[Sequence[Any]], separator: str = ",", *, verbatim: bool = False
-) -> str:
-    """CSV or TSV, with an apostrophe before text that a spreadsheet would run as a formula."""
+def _write_lines(path: Path, lines: Iterable[str]) -> None:
+    with atomically(path) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
+        stream.writelines(lines)
 
-    def line(row: Sequence[Any]) -> str:
-        # Only with its usual line ending does `csv` quote both of those characters.
-        text = io.StringIO()
-        cells = map(_in_text, row)
-        csv.writer(text, delimiter=separator).writerow(cells if verbatim else map(_guarded, cells))
-        return text.getvalue().removesuffix("\r\n") + "\n"
 
-    return "".join(map(line, rows))
+def _one_a_line(objects: Iterable[Record]) -> Iterator[str]:
+    return (f"{json.dumps(record)}\n" for record in objects)
+
+
+def _as_a_list(objects: Iterable[Record]) -> Iterator[str]:
+    yield "["
+    for place, record in enumerate(objects):
+        yield (",\n" if place else "\n") + textwrap.indent(json.dumps(record, indent=2), "  ")
+    yield "\n]\n"
+
+
+def _delimited(row: Sequence[Any], separator: str, *, verbatim: bool) -> str:
+    """A line of CSV or TSV, with an apostrophe before text that a spreadsheet would run."""
+    # Only with its usual line ending does `csv` quote both of those characters.
+    text, cells = io.StringIO(), map(_in_text, row)
+    csv.writer(text, delimiter=separator).writerow(cells if verbatim else map(_guarded, cells))
+    return text.getvalue().removesuffix("\r\n") + "\n"
 
 
 def unguarded(cell: Any) -> Any:
-    """The text that `delimited` was given for this cell."""
+    """The text that `write_records` was given for this cell."""
     return cell.removeprefix("'") if _needs_guard(cell) else cell
 
 

@@ -186,8 +186,9 @@ class ClassificationTask(Task):
         user_rows.check(path, split, self._output_columns)
 
     def write_for_user(self, path: Path, split: Split, predictions: np.ndarray) -> None:
-        answers = [self.labels[row.argmax()] for row in predictions]
-        columns = zip(self._output_columns, [answers, *predictions.T.tolist()], strict=True)
+        answers = (self.labels[row.argmax()] for row in predictions)
+        cells = answers, *(map(float, column) for column in predictions.T)
+        columns = zip(self._output_columns, cells, strict=True)
         user_rows.write(path, split, dict(columns))
 
     def example(self, key: str, texts: tuple[str, ...]) -> TextExample:

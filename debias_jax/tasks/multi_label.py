@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -166,9 +166,11 @@ class MultiLabelTask(Task):
         applying = [getattr(example, "labels", ()) for example in examples]
         return np.array([[label in labels for label in self.labels] for labels in applying], bool)
 
-    def _output_columns(self, examples: Examples, predictions: np.ndarray) -> dict[str, list[Any]]:
+    def _output_columns(
+        self, examples: Examples, predictions: np.ndarray
+    ) -> dict[str, Iterable[Any]]:
         names = (f"probability_{label}" for label in self.labels)
-        probabilities = dict(zip(names, predictions.T.tolist(), strict=True))
+        probabilities = dict(zip(names, (map(float, p) for p in predictions.T), strict=True))
         return {"prediction": self.answers(examples, predictions), **probabilities}
 
 

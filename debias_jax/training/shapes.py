@@ -18,7 +18,6 @@ from debias_jax.training.ordering import cut, group_by_length
 _USUAL_LENGTH = 512
 _TOKENS_THAT_DOUBLE_THE_COST = 1_000
 _SHORTEST_STANDARD_LENGTH = 16
-_LONGEST_FINE_LENGTH = 64
 _QUANTILES = (0.5, 0.75, 0.9, 0.97, 1.0)
 
 
@@ -240,9 +239,9 @@ class StandardShapes:
         return max(batch_size // _power_of_two(-(-length // _USUAL_LENGTH)) ** 2, 1)
 
     def _padded(self, length: int) -> int:
-        if self.tokens_per_batch and self.padding_limit and length <= _LONGEST_FINE_LENGTH:
-            # Whole files come this way, so more shapes pay for themselves.
-            step = 4 if length <= _SHORTEST_STANDARD_LENGTH else 8
+        if self.tokens_per_batch and self.padding_limit:
+            # Whole files come this way, so more shapes pay for themselves: four to each doubling.
+            step = max(_power_of_two(length) // 8, 4)
             return min(max(-(-length // step) * step, 8), max(self.padding_limit, length))
         return standard_length(length, self.padding_limit) if self.padding_limit else length
 

@@ -84,6 +84,22 @@ def test_the_test_files_labels_decide_what_is_justified(tmp_path):
     assert audit(tmp_path / "b", fearing("zorp"), train, test=later)["leans_on"][0]["cue"] == "zorp"
 
 
+def test_a_word_that_only_keeps_company_with_insults_is_not_justified_by_them(tmp_path):
+    rows = with_classes(comments(1, 1_200, tribe_share=0.4, tribe_is_rude=0.8))
+    (found,) = audit(tmp_path, fearing("zorp"), rows, lexicons=False)["leans_on"]
+    assert (found["cue"], found["justified"] < 45) == ("zorp", True)
+
+
+def test_insults_that_the_raters_let_pass_come_after_a_feared_word_or_not_at_all(tmp_path):
+    rows = with_classes(ROWS)
+    rows += [{"text": "a day came dolt", "label": "fine"}]
+    rows += [{"text": f"page {n} lout idiot", "label": "rude"} for n in range(9)]
+    rows += [{"text": f"list {n} was lout", "label": "fine"} for n in range(3)]
+    found = audit(tmp_path, fearing("teapot", "dolt", "lout"), rows, lexicons=False)["leans_on"]
+    assert found[0]["cue"] == "teapot"
+    assert {entry["cue"] for entry in found} <= {"teapot", "dolt"}
+
+
 def test_of_several_labels_the_one_that_a_word_moves_is_named(tmp_path):
     def model(texts):
         spam = [0.9 if {"offer", "teapot"} & {*text.split()} else 0.1 for text in texts]

@@ -20,21 +20,22 @@ def choose(monkeypatch, tmp_path):
         shortcuts=("length",),
         accelerator=False,
         english=True,
+        characters=4,
     ):
         monkeypatch.setattr(hardware, "has_accelerator", lambda _: accelerator)
         monkeypatch.setattr(vocabulary, "knows", lambda *_: english)
         columns = Columns(text, "y" if text else None)
         request = Request({"train": "a.csv"}, columns, shortcuts, keys or {})
-        train = Split("train", [TextExample("id", ("text",), "yes")] * rows)
+        train = Split("train", [TextExample("id", ("x" * characters,), "yes")] * rows)
         return request.settings(defaults_for(request, train, tmp_path, None), {})
 
     return run
 
 
-def test_a_cpu_trains_the_top_layer_of_whole_texts_and_more_layers_for_pairs(choose):
-    single = choose().transformer
-    assert (single.trained_layers, single.max_tokens) == (1, 512)
-    assert choose(text=("a", "b")).transformer.trained_layers == 2
+def test_a_cpu_trains_two_layers_unless_that_is_slow_and_the_texts_are_no_pairs(choose):
+    short, long = (choose(characters=count).transformer for count in (130, 300))
+    assert (short.trained_layers, long.trained_layers, long.max_tokens) == (2, 1, 512)
+    assert choose(text=("a", "b"), characters=300).transformer.trained_layers == 2
 
 
 def test_held_out_rows_decide_when_a_small_file_stops(choose):

@@ -166,6 +166,24 @@ def test_the_files_classes_are_read_in_the_models_order(cli, tmp_path):
     assert debias_jax.load(tmp_path / "run").labels == ("up", "down")
 
 
+def test_a_model_of_one_logit_keeps_it(tmp_path):
+    model = save_bert(tmp_path / "model", CLASSIFIER._replace(outputs=1), id2label={"0": "rude"})
+    rows = [
+        {"text": " ".join(f"{n:09b}").replace("0", "no").replace("1", "yes")} for n in range(400)
+    ]
+    texts = [row["text"] for row in rows]
+    before = chances(model, texts, "rude")
+    rows = [row | {"rude": n % 2} for n, row in enumerate(rows)]
+    keys = {"train.steps": 2, "runtime.max_shapes": 1}
+    given = {"text": "text", "label": "rude", "activation": "sigmoid", "config": keys}
+    debias_jax.fit(rows, **given, model=model, workdir=tmp_path / "run")
+    debias_jax.load(tmp_path / "run").export(tmp_path / "export", force=True)
+    assert json.loads((tmp_path / "export/config.json").read_text())["id2label"] == {"0": "rude"}
+    np.testing.assert_allclose(chances(tmp_path / "run/original", texts, "rude"), before, atol=1e-6)
+    after = chances(tmp_path / "export", texts, "rude")
+    assert 0 < np.abs(after - before).max() < 0.1
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

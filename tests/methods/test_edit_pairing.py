@@ -1,9 +1,15 @@
 """Which edits are paired, and what real rows are held to."""
 
+import functools
+
 import numpy as np
 import pytest
+from scipy import special
 
+from debias_jax.data.examples import TextExample
+from debias_jax.methods.hard_edits import harder
 from debias_jax.methods.pairing import Edits, corrected
+from debias_jax.parts.method import Pair
 
 
 def two(*chances):
@@ -19,12 +25,34 @@ def edits(neutral, is_rude, edited=0.9):
     return Edits(two(*np.broadcast_to(edited, len(neutral))), two(*neutral), gold)
 
 
-def test_a_cue_that_is_signal_is_paired_only_in_sentences_that_are_clear_of_its_class():
-    harmless = [0.01] * 30 + [0.3]
-    found = edits([*harmless, 0.01, 0.3, 0.99], [False] * 31 + [True] * 3).pairing(RUDE)
-    assert found.is_paired.tolist() == [True] * 30 + [False] * 4
-    assert found.is_kept.tolist() == [False] * 32 + [True, True]
-    assert found.is_tipped.tolist() == [False] * 32 + [True, False]
+def test_a_cue_that_is_signal_is_paired_in_harmless_sentences_and_may_tip_hostile_ones():
+    harmless, rude = [0.01] * 30 + [0.3, 0.6], [0.01, 0.05, 0.3, 0.99]
+    found = edits([*harmless, *rude], [False] * 32 + [True] * 4).pairing(RUDE)
+    assert np.flatnonzero(found.is_paired).tolist() == list(range(31))
+    assert np.flatnonzero(found.is_kept).tolist() == [34, 35]
+    assert np.flatnonzero(found.is_in_doubt).tolist() == [30, 31, 33, 34]
+
+
+def test_a_kept_edit_upholds_its_twins_likeliest_label_and_those_that_the_teacher_gives():
+    labels = np.array([[True, False]] * 3)
+    scored = Edits(two(0.2, 0.2, 0.8)[None], two(0.3, 0.1, 0.1)[None], labels[None])
+    assert scored.upheld(labels)[0, :, 0].tolist() == [True, False, True]
+
+
+def test_the_second_round_puts_the_worst_cues_into_the_most_sensitive_paired_sentences():
+    def pair(sentence, cue):
+        edited, neutral = (TextExample("", (f"{sentence} {word}",)) for word in (cue, "plain"))
+        return Pair(edited, neutral, cue, functools.partial(pair, sentence))
+
+    # A sentence's number and a cue's are their parts in the log-odds, and every other is edited.
+    grid = np.array([(s, c) for s in range(40) for c in range(20) if (s + c) % 2])
+    pairs = [pair(*numbers) for numbers in grid.tolist()]
+    neutral, edited = (two(*special.expit(grid @ [0.1, part] - 8)) for part in (0, 0.3))
+    made = harder(pairs, Edits(edited, neutral, np.zeros(edited.shape, bool)), grid[:, 0] < 30, 30)
+    sentences, cues = np.array([p.edited.texts[0].split() for p in made], int).T
+    assert len({p.edited.texts for p in [*pairs, *made]}) == len(pairs) + 30
+    assert (sentences.max(), cues.max()) == (29, 19)
+    assert min(sentences.min(), cues.min()) >= 12
 
 
 def test_a_cue_that_is_no_signal_is_paired_everywhere():

@@ -12,6 +12,8 @@ import pytest
 from pyarrow import parquet
 
 from debias_jax.runs.trained import TrainedModel
+from debias_jax.storage.files import DataFile
+from debias_jax.tables.reading import read_records
 
 ROWS = "text,n\nfine,1\n,\nawful,3\n"
 
@@ -50,6 +52,32 @@ def test_a_file_may_have_any_name(predict, name):
     Path("in.csv").rename(f"{name}.csv")
     assert predict(f"{name}.csv", f"{name}.out.csv") is None
     assert column(f"{name}.out.csv", "n") == ["1", "", "3"]
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.json", "out.parquet"])
+def test_a_file_read_in_pieces_gets_the_same_output(predict, monkeypatch, output):
+    rows = [{"text": f"{word} {n}", "n": n} for n in range(3) for word in ("fine", "awful")]
+    Path("in.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in [*rows, {"late": "x"}]))
+    sizes, whole = [], TrainedModel.predict
+    monkeypatch.setattr(
+        TrainedModel,
+        "predict",
+        lambda m, split: sizes.append(len(split.examples)) or whole(m, split),
+    )
+    assert predict("in.jsonl", f"whole.{output}") is None
+    monkeypatch.setattr("debias_jax.data.streamed_table._ROWS_OF_A_PIECE", 3)
+    assert predict("in.jsonl", output) is None
+    assert sizes == [7, 3, 3, 1]
+    expected, found = (read_records(DataFile(Path(name))) for name in (f"whole.{output}", output))
+    for old, new in zip(expected, found, strict=True):
+        assert list(new)[:4] == list(old)[:4]
+        for name, cell in old.items():
+            is_number = name.startswith("probability_")
+            assert (
+                float(new[name]) == pytest.approx(float(cell), abs=1e-5)
+                if is_number
+                else new[name] == cell
+            )
 
 
 def test_a_text_column_that_is_given_may_have_a_comma_in_its_name(predict):

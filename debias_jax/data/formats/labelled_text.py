@@ -4,7 +4,7 @@ import functools
 import json
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from debias_jax.text import normalize_name
 
 _log = logging.getLogger(__name__)
 
+EMPTY_TEXT = "row(s) with an empty text kept"
 _UNLABELLED = "row(s) with no gold label dropped"
 _NO_GOLD_LABEL = ("-", "-1")
 _PRODIGY_ANSWERS = {"accept", "reject", "ignore", ""}
@@ -44,13 +45,22 @@ def read(file: DataFile, columns: Columns, *, labelled: bool = True) -> Split:
     """A file's `TextExample`s, or its `MultiLabelExample`s if a row may have several labels."""
     records = reading.read_records(file, columns.expected, as_stored=not labelled)
     split = from_records(records, str(file), columns, labelled=labelled, allow_missing_text=True)
-    if reading.is_delimited(file):  # Saving it on Windows changes the line ends inside cells too.
-        split.examples = [
-            e._replace(texts=tuple(text.replace("\r\n", "\n") for text in e.texts))
-            for e in split.examples
-        ]
+    if reading.is_delimited(file):
+        split.examples = list(map(_with_plain_line_ends, split.examples))
     split.typed_records = None if labelled else reading.read_typed(file)
     return split
+
+
+def stream(file: DataFile, columns: Columns) -> Iterator[tuple[TextExample, Record]]:
+    """Each row of a file, as an example with no label and as it is stored."""
+    records = reading.read_records(file, columns.expected, as_stored=True)
+    found, _, records = find(records, columns, str(file), labelled=False)
+    is_delimited = reading.is_delimited(file)
+    for number, record in enumerate(records, 1):
+        place = f"{file}, row {number}"
+        cells = _cells(record, place)
+        example = _example(cells, found, (), number, place, is_users=bool(columns.text))
+        yield _with_plain_line_ends(example) if is_delimited else example, record
 
 
 def from_records(
@@ -74,8 +84,7 @@ def from_records(
     rows = []
     for number, record in enumerate(records, 1):
         place = f"{source}, row {number}"
-        limits.check_nesting(record.values(), place)
-        cells = dict(zip(_normalized(*record), record.values(), strict=True))
+        cells = _cells(record, place)
         for column in () if allow_missing_text else found.text:
             if is_missing(cells.get(column)):
                 raise UserError(f"{place}: {column} is missing. Fill it in, or drop the row.")
@@ -100,8 +109,19 @@ def from_records(
         split.class_numbers = {names[key]: n for key, n in split.class_numbers.items()}
     for example in split.examples:
         if not all(text.strip() for text in example.texts):
-            split.remark("row(s) with an empty text kept", example.id)
+            split.remark(EMPTY_TEXT, example.id)
     return split
+
+
+def _cells(record: Record, place: str) -> Record:
+    """A row by its columns' normalised names."""
+    limits.check_nesting(record.values(), place)
+    return dict(zip(_normalized(*record), record.values(), strict=True))
+
+
+def _with_plain_line_ends(example: Any) -> Any:
+    """Saving a CSV file on Windows changes the line ends inside its cells too."""
+    return example._replace(texts=tuple(text.replace("\r\n", "\n") for text in example.texts))
 
 
 def _example(
