@@ -35,9 +35,9 @@ _ON_AN_ACCELERATOR: Keys = {"train.focus": 20_000, "train.dev": HELD_OUT_SHARE}
 _LAYERS_ON_A_CPU = 2
 _BASE_SIZE = 12 * 768**2
 """BERT-base's layers times its squared width, which the cost of a token is proportional to."""
-_TRAINED_TOKENS, _SCORED_TOKENS = 50_000, 36_000
+_TRAINED_TOKENS, _SCORED_TOKENS = 80_000, 36_000
 """What a CPU can afford of real rows at that size, and of each set that is cut from them."""
-_READER_FACTOR = 5
+_READER_FACTOR = 3
 """A question comes with a whole passage, so a reader needs that many more tokens."""
 _FEWEST_ROWS, _MOST_ROWS = 500, 6_000
 _FEWEST_STEPS, _BATCH = 100, 32

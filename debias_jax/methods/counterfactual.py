@@ -19,7 +19,7 @@ from debias_jax.parts import Encoded, Method, ModelOutput, Settings, Targets, Te
 from debias_jax.parts.method import BASELINE, Params, State
 
 EDITS = 4_500
-ROWS_OF_AN_EDIT = 1.65
+ROWS_OF_AN_EDIT = 1.9
 """About how many rows of an epoch each edit comes to, with the second round and the repeats."""
 
 _FLIPPED_REPEATS, _TIPPED_REPEATS, _PROTECTED_REPEATS = 3, 2, 2
@@ -50,7 +50,7 @@ def counterfactual(
 
     Args:
         ensemble: The method of the real rows.
-        edits: How many edited rows to make in the first round. A quarter as many follow.
+        edits: How many edited rows to make in the first round. Two fifths as many follow.
         weight: Of the pairing loss.
         margin: The least lead, in logits, for a row of a class that its cue is signal for.
             It keeps a mended model from going blind to those rows.

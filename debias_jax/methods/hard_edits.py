@@ -15,7 +15,7 @@ from scipy import special
 from debias_jax.methods.pairing import Edits, Pairing
 from debias_jax.parts.method import Pair, Teacher, Workshop
 
-_SECOND_ROUND = 0.25
+_SECOND_ROUND = 0.4
 """Its size, as a share of the first's."""
 _OF_CUES, _OF_SENTENCES = (0.4, 3), (0.6, 2)
 """The share of each ranking that is drawn from, and the power that skews a draw to its top."""

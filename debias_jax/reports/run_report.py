@@ -129,8 +129,8 @@ def _strength(folder: RunFolder) -> list[Section]:
         rows = [[f"{value:.2f}" for value in figures.values()] for figures in tried]
         parts += [
             Table([name.replace("_", " ") for name in tried[0]], rows, 0),
-            "Each strength was tried on held-out training rows, and the one of least cost was "
-            "kept. The figures are in percent.",
+            "Each strength was tried on held-out training rows, and the lowest one within a point "
+            "of the least cost was kept. The figures are in percent.",
         ]
     return [Section("The strength", parts, in_terminal=True)]
 

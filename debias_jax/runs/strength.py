@@ -26,6 +26,8 @@ from debias_jax.training import hosts
 _log = logging.getLogger(__name__)
 
 _STRENGTHS = 0.0, 0.5, 1.0, 1.25, 1.5
+_TIE = 1.0
+"""Costs so close are noise, and then the model that has moved less is the safer."""
 _HELD_OUT_EDITS = 600
 _IMAGINED_ROWS = 20
 """Each recall has so many more rows that never change, or one row of a few would decide."""
@@ -59,7 +61,8 @@ def applied(trained: Params, settings: Settings, prepared: Prepared, folder: Run
         else:
             found = _by_worst_group(models, workshop, name)
         tried = dict(zip(_STRENGTHS, found, strict=True))
-        chosen = min(tried, key=lambda strength: tried[strength]["cost"])
+        least = min(figures["cost"] for figures in found)
+        chosen = next(each for each, figures in tried.items() if figures["cost"] <= least + _TIE)
         _log.info("Keeping a strength of %g, the best on held-out rows", chosen)
     params = trained | at(chosen)
     record = {

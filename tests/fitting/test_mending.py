@@ -40,7 +40,8 @@ def mended(fearful):
     rows = with_classes(
         comments(1, 1_500, tribe_share=0.2, tribe_is_rude=0.8), ("not rude", "rude")
     )
-    given = {"text": "text", "label": "label", "shortcuts": SPEC, "config": QUICK}
+    given = {"text": "text", "label": "label", "shortcuts": SPEC}
+    given["config"] = QUICK | {"train.steps": 300}
     debias_jax.fit(rows, **given, model=fearful / "run", workdir=fearful / "mended")
     return RunFolder(fearful / "mended")
 

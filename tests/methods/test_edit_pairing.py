@@ -48,9 +48,9 @@ def test_the_second_round_puts_the_worst_cues_into_the_most_sensitive_paired_sen
     grid = np.array([(s, c) for s in range(40) for c in range(20) if (s + c) % 2])
     pairs = [pair(*numbers) for numbers in grid.tolist()]
     neutral, edited = (two(*special.expit(grid @ [0.1, part] - 8)) for part in (0, 0.3))
-    made = harder(pairs, Edits(edited, neutral, np.zeros(edited.shape, bool)), grid[:, 0] < 30, 30)
+    made = harder(pairs, Edits(edited, neutral, np.zeros(edited.shape, bool)), grid[:, 0] < 30, 20)
     sentences, cues = np.array([p.edited.texts[0].split() for p in made], int).T
-    assert len({p.edited.texts for p in [*pairs, *made]}) == len(pairs) + 30
+    assert len({p.edited.texts for p in [*pairs, *made]}) == len(pairs) + 20
     assert (sentences.max(), cues.max()) == (29, 19)
     assert min(sentences.min(), cues.min()) >= 12
 

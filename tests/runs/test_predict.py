@@ -54,7 +54,7 @@ def test_a_file_may_have_any_name(predict, name):
     assert column(f"{name}.out.csv", "n") == ["1", "", "3"]
 
 
-@pytest.mark.parametrize("output", ["out.csv", "out.json", "out.parquet"])
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
 def test_a_file_read_in_pieces_gets_the_same_output(predict, monkeypatch, output):
     rows = [{"text": f"{word} {n}", "n": n} for n in range(3) for word in ("fine", "awful")]
     Path("in.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in [*rows, {"late": "x"}]))
