@@ -14,6 +14,8 @@ from debias_jax.parts.method import Pair, Teacher, Workshop
 
 _NOTABLE_PUSH = 0.1
 """Of the most that the cues raise any class."""
+_ONE_WAY = 0.5
+"""Of how far the cues move a class either way, what must be left when the two ways cancel."""
 _STANDARD_ERRORS = 2
 _CLEAR_SHARE = 0.92
 """Of the sentences without the class, those that count as clear of it. The rest are in doubt."""
@@ -43,13 +45,18 @@ class Edits(NamedTuple):
         return _most(np.abs(np.exp(self.edited) - np.exp(self.neutral)))
 
     def signal(self, real_gold: np.ndarray, has_cue: np.ndarray) -> np.ndarray:
-        """The classes that the cues raise in the teacher, and that real rows with one have more."""
-        push = np.mean(np.exp(self.edited) - np.exp(self.neutral), axis=0)
+        """The classes that the cues raise in the teacher, and that real rows with one have more.
+
+        Cues that pull both ways, as countries do in sentiment, are signal for neither.
+        """
+        shifts = np.exp(self.edited) - np.exp(self.neutral)
+        push = shifts.mean(axis=0)
         if has_cue.all() or not has_cue.any():
             return np.zeros(push.shape, bool)
         gap = real_gold[has_cue].mean(axis=0) - real_gold[~has_cue].mean(axis=0)
         error = real_gold.std(axis=0) * np.sqrt(1 / has_cue.sum() + 1 / (~has_cue).sum())
-        return (push > _NOTABLE_PUSH * push.max()) & (gap > _STANDARD_ERRORS * error)
+        is_raised = push > np.maximum(_NOTABLE_PUSH * push.max(), _ONE_WAY * abs(shifts).mean(0))
+        return is_raised & (gap > _STANDARD_ERRORS * error)
 
     def pairing(self, is_signal: np.ndarray) -> "Pairing":
         """With no class that the cues are signal for, every edit is paired."""

@@ -73,6 +73,10 @@ _OF_MENDED = _OF_RUN | {
     Conclusion.CONSTANT: "Keep the original: this model's answer is constant.",
     Conclusion.TOO_FEW_ROWS: "Keep the original for now: there are too few rows to judge.",
 }
+_UNCHANGED = (
+    "Keep the original: this model is the original, unchanged, since its strength is 0. To try "
+    "again, give more rows, or set --config.strength and compare the result."
+)
 _OF_TWO_MODELS = {
     Conclusion.HELPED: "The new model is better.",
     Conclusion.STILL_LEANS: "The new model is better, but it still leans on a cue or a group.",
@@ -169,6 +173,8 @@ def of_run(folder: RunFolder) -> Verdict | None:
         headline = "This is the plain model, since tuning found none that is better."
     if comparison and comparison.still_flips and outcome is not Conclusion.STILL_LEANS:
         headline += " The model still leans on the shortcut."
+    if folder.strength.exists() and read_versioned(folder.strength)["strength"] == 0:
+        headline = _UNCHANGED
     return Verdict(outcome, is_worse, headline, points)
 
 

@@ -24,6 +24,7 @@ _PLAIN_WORDS, _WORDS_AROUND_A_CUE, _PROBE_WORDS = 9, 18, 5
 """The most words of a sentence that gets a cue, that has one, and that tests one."""
 _ROWS_READ, _MOST_CUES, _COMMON_WORDS = 10_000, 400, 100
 _PROBES, _PROBE_SENTENCES = 3, 60
+_PROBES_OF_A_FILLER, _MOST_MOVE_OF_A_FILLER = 8, 0.1
 _EVEN_SHARE = 0.3
 """Of the edits, those whose cue is drawn without regard to the model."""
 _SWAPPED_SHARE, _EDITS_OF_A_SENTENCE = 0.3, 2
@@ -90,7 +91,8 @@ class Editor:
             return cls(shortcut, edit)
         words = collections.Counter(w for r in rows for w in segments.words(" ".join(r.texts)))
         common = frozenset(dict(words.most_common(_COMMON_WORDS)))
-        planting = Planting(swap.shortcut, cues, [1.0] * len(cues), swap.neutral_words, common)
+        neutral_words = _ignored(model, swap.neutral_words, rows)
+        planting = Planting(swap.shortcut, cues, [1.0] * len(cues), neutral_words, common)
         planting = dataclasses.replace(planting, weights=_weights(model, planting, rows))
         description = (
             "a cue is put into a short sentence, most often one that moved the first model"
@@ -148,10 +150,28 @@ def _cues(finder: Shortcut, rows: Sequence[TextRow]) -> list[tuple[int, str]]:
     return list(usual.values())[:_MOST_CUES]
 
 
+def _probe_sentences(rows: Sequence[TextRow], draw: random.Random) -> Sequence[TextRow]:
+    return snippets(draw.sample(rows, len(rows)), _PROBE_WORDS)[:_PROBE_SENTENCES] or rows
+
+
+def _ignored(model: Probabilities, words: Sequence[str], rows: Sequence[TextRow]) -> list[str]:
+    """Those that do not move the model. A word that is neutral in a small file may not be to it."""
+    sentences = _probe_sentences(rows, random.Random(0))[:_PROBES_OF_A_FILLER]
+    gaps = [gap_in(row, len(row.texts) - 1, random.Random(0)) for row in sentences]
+    filled = [
+        edits.replaced(row, {gap: word})
+        for word in words
+        for row, gap in zip(sentences, gaps, strict=True)
+    ]
+    answers = model(filled).reshape(len(words), len(sentences), -1)
+    moves = np.abs(answers - np.median(answers, axis=0)).max(axis=-1).mean(axis=1)
+    return list(itertools.compress(words, moves <= max(_MOST_MOVE_OF_A_FILLER, np.median(moves))))
+
+
 def _weights(model: Probabilities, planting: Planting, rows: Sequence[TextRow]) -> list[float]:
     """Each cue's chance of being drawn, from a few very short sentences with it and without."""
     draw = random.Random(0)
-    sentences = snippets(draw.sample(rows, len(rows)), _PROBE_WORDS)[:_PROBE_SENTENCES] or rows
+    sentences = _probe_sentences(rows, draw)
     probes = [
         version
         for cue in planting.cues

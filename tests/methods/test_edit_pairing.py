@@ -69,6 +69,12 @@ def test_a_class_is_signal_if_the_model_and_the_labels_both_say_so(edited, rude_
     assert edits([0.1], [False], edited).signal(gold, has_cue).tolist() == [expected, False]
 
 
+def test_cues_that_pull_both_ways_are_signal_for_neither():
+    is_rude = np.r_[np.arange(100) < 80, np.arange(100) < 30]
+    gold, has_cue = np.stack([is_rude, ~is_rude], axis=1), np.arange(200) < 100
+    assert not edits([0.5] * 3, [False] * 3, [0.9, 0.8, 0.1]).signal(gold, has_cue).any()
+
+
 def test_real_rows_keep_their_log_odds_unless_they_are_wrong_or_short_of_a_margin():
     log_odds, margins = np.array([5.0, 0.5, -4, 0.5, -4, -4]), np.array([3, 0, 0, 3, 3, 0])
     gold = np.array([[True, False]] * 5 + [[False, False]])
