@@ -8,7 +8,6 @@ from ml_collections import ConfigDict, FieldReference
 from debias_jax.config import follow
 
 __all__ = [
-    "FROM_A_TRAINED_MODEL",
     "MENDING",
     "NARROW_READER",
     "TINY_READER",
