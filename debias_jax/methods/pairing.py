@@ -16,7 +16,8 @@ _NOTABLE_PUSH = 0.1
 """Of the most that the cues raise any class."""
 _ONE_WAY = 0.5
 """Of how far the cues move a class either way, what must be left when the two ways cancel."""
-_STANDARD_ERRORS = 2
+_STANDARD_ERRORS, _FOR_THE_FIRST = 2, 3
+"""Unless some class is that far beyond chance, the cues are signal for none."""
 _CLEAR_SHARE = 0.92
 """Of the sentences without the class, those that count as clear of it. The rest are in doubt."""
 _HOSTILE = 0.1
@@ -56,7 +57,7 @@ class Edits(NamedTuple):
         gap = real_gold[has_cue].mean(axis=0) - real_gold[~has_cue].mean(axis=0)
         error = real_gold.std(axis=0) * np.sqrt(1 / has_cue.sum() + 1 / (~has_cue).sum())
         is_raised = push > np.maximum(_NOTABLE_PUSH * push.max(), _ONE_WAY * abs(shifts).mean(0))
-        return is_raised & (gap > _STANDARD_ERRORS * error)
+        return is_raised & (gap > _STANDARD_ERRORS * error) & np.any(gap > _FOR_THE_FIRST * error)
 
     def pairing(self, is_signal: np.ndarray) -> "Pairing":
         """With no class that the cues are signal for, every edit is paired."""

@@ -61,7 +61,7 @@ def test_a_cue_that_is_no_signal_is_paired_everywhere():
 
 
 @pytest.mark.parametrize(
-    ("edited", "rude_with_cue", "expected"), [(0.9, 80, True), (0.9, 32, False), (0.05, 80, False)]
+    ("edited", "rude_with_cue", "expected"), [(0.9, 80, True), (0.9, 46, False), (0.05, 80, False)]
 )
 def test_a_class_is_signal_if_the_model_and_the_labels_both_say_so(edited, rude_with_cue, expected):
     is_rude = np.r_[np.arange(100) < rude_with_cue, np.arange(100) < 30]
