@@ -71,8 +71,10 @@ def harder(pairs: Sequence[Pair], scored: Edits, is_clear: np.ndarray, count: in
     made: list[Pair] = []
     rankings = (list(sentences), *_OF_SENTENCES), (list(cues), *_OF_CUES)
     for _ in range(_DRAWS_OF_AN_EDIT * count):
+        if len(made) == count:
+            break
         sentence, cue = (r[int(share * len(r) * draw.random() ** p)] for r, share, p in rankings)
-        if (pair := editors[sentence](cue)).edited.texts not in taken and len(made) < count:
+        if (pair := editors[sentence](cue)).edited.texts not in taken:
             taken.add(pair.edited.texts)
             made.append(pair)
     return made
