@@ -22,7 +22,9 @@ from debias_jax.presets import (
 MEND = MENDING | {
     "method": "bias_product",
     "transformer.encoder": "cross-encoder/nli-MiniLM2-L6-H768",
+    "transformer.trained_layers": 2,
     "words.vectors": f"hub:{TWO_LAYER_BERT}",
+    "train.learning_rate": 1e-4,
     "train.focus": 5_500,
 }
 

@@ -11,6 +11,7 @@ from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.run_folder import RunFolder, write_versioned
 from debias_jax.runs.trained import final_params
 from debias_jax.runs.workshop import Workshop
+from debias_jax.shortcuts.counterfactuals import Editor
 from debias_jax.shortcuts.stress import Row, StressSet, measure, score
 
 # Each row is predicted three times by each model, and that should take only seconds.
@@ -57,20 +58,28 @@ def _stress_sets(workshop: Workshop, signal: Sequence[str]) -> dict[str, StressS
 
     Args:
         signal: The labels that the cues go with. In a row that has one, a cue may rightly count.
+            With none, it meets them in the fragments that it is least sure of.
     """
     prepared = workshop.prepared
     shortcuts, dev = prepared.components.shortcuts, prepared.corpus.splits["dev"].examples
     without_signal = [row for row in dev if not signal or {*signal}.isdisjoint(_labels_of(row))]
-    made = {}
-    for editor in workshop.word_editors if prepared.settings.mends else ():
-        sentences = editor.sentences(without_signal or dev, _SENTENCES // len(shortcuts))
-        sentences = list({row.texts: row for row in sentences}.values())
-        texts = [row.texts for row in sentences]
-        answers = workshop.answers(prepared.task, workshop.original_params, texts)
-        right = [row for row, a in zip(sentences, answers, strict=True) if score(row, a)]
-        made[editor.shortcut.spec] = StressSet.of(editor.shortcut.spec, editor.for_testing(), right)
+    editors = workshop.word_editors if prepared.settings.mends else []
+    made = {e.shortcut.spec: _planted(workshop, e, without_signal or dev) for e in editors}
+    for editor in workshop.fragment_editors if editors and not signal else ():
+        stress = _planted(workshop, editor, dev)
+        if stress and len(stress.rows) >= _LEAST_ROWS:
+            made[editor.shortcut.spec] = stress
     rows = _few(dev, len(shortcuts))
     return {s.spec: made.get(s.spec) or s.stress_set(prepared.corpus, rows) for s in shortcuts}
+
+
+def _planted(workshop: Workshop, editor: Editor, rows: Sequence[Any]) -> StressSet | None:
+    prepared = workshop.prepared
+    sentences = editor.sentences(rows, _SENTENCES // len(prepared.components.shortcuts))
+    distinct = {row.texts: row for row in sentences}
+    answers = workshop.answers(prepared.task, workshop.original_params, list(distinct))
+    right = [row for row, a in zip(distinct.values(), answers, strict=True) if score(row, a)]
+    return StressSet.of(editor.shortcut.spec, editor.for_testing(), right)
 
 
 def _labels_of(row: Any) -> tuple[str, ...]:

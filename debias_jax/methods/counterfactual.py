@@ -23,6 +23,10 @@ ROWS_OF_AN_EDIT = 1.9
 """About how many rows of an epoch each edit comes to, with the second round and the repeats."""
 
 _FLIPPED_REPEATS, _TIPPED_REPEATS, _PROTECTED_REPEATS = 3, 2, 2
+_WEIGHT_WITHOUT_A_CUE = 4
+_KEPT_OF_A_SIGNAL = 0.4
+"""Of the logits by which a cue moves a trained model, if it is signal. With none left, a row that
+has its class by the cue alone would rank with the most harmless."""
 _ENSEMBLES = "bias_product", "learned_mixin", "learned_mixin_h"
 
 
@@ -50,7 +54,7 @@ def counterfactual(
 
     Args:
         ensemble: The method of the real rows.
-        edits: How many edited rows to make in the first round. Two fifths as many follow.
+        edits: How many edited rows to make in the first round. Up to as many follow.
         weight: Of the pairing loss.
         margin: The least lead, in logits, for a row of a class that its cue is signal for.
             It keeps a mended model from going blind to those rows.
@@ -67,14 +71,14 @@ def counterfactual(
                 "as tokens: or lexicon:. Give one, or use method=bias_product."
             )
         gold, has_cue = data.encoded.gold(), workshop.has_cue(data.examples)
-        study = Study.of(pairs, workshop, teacher, gold, has_cue)
-        edited = _of_edits(study, margin)
-        real = _Lessons(
-            data.examples, np.zeros(gold.shape), np.zeros(len(gold)), np.ones(len(gold), int)
-        )
         if mends:
-            # Rows without a cue are not corrected, and so stay as they were.
-            real = _of_real_rows(data, gold & by_row(has_cue, gold), study.is_signal, margin)
+            study = Study.of(pairs, workshop, teacher, gold, has_cue, workshop.edits_in_doubt)
+            edited = _of_edits(study, margin, _KEPT_OF_A_SIGNAL)
+            real = _of_real_rows(data, gold, has_cue, study.is_signal, margin)
+        else:
+            edited = _of_edits(Study.of(pairs, workshop, teacher, gold, has_cue), margin, 0)
+            ones = np.ones(len(gold), int)
+            real = _Lessons(data.examples, np.zeros(gold.shape), 0 * ones, ones)
         examples = [*real.examples, *edited.examples]
         reference, weights, repeats = map(np.concatenate, zip(real[1:], edited[1:], strict=True))
         order = np.repeat(np.arange(len(examples)), repeats)
@@ -97,10 +101,12 @@ def counterfactual(
     return dataclasses.replace(inner, loss=loss, prepare=prepare, stages=stages, is_ensemble=False)
 
 
-def _of_edits(study: Study, margin: float) -> _Lessons:
+def _of_edits(study: Study, margin: float, kept_of_a_signal: float) -> _Lessons:
     pairs, scored, is_signal, (is_paired, is_kept, is_in_doubt) = study
     kept = corrected(scored.edited, scored.upheld(is_signal), margin)
-    reference = np.where(by_row(is_paired, kept), scored.neutral, kept)
+    left = kept_of_a_signal * is_signal.any(axis=-1, keepdims=True)
+    paired = scored.neutral + left * (scored.edited - scored.neutral)
+    reference = np.where(by_row(is_paired, kept), paired, kept)
     paired_repeats = 1 + np.round((_FLIPPED_REPEATS - 1) * scored.moves).astype(int)
     kept_repeats = np.where(is_in_doubt, _TIPPED_REPEATS, 1)
     repeats = np.select([is_paired, is_kept], [paired_repeats, kept_repeats], 0)
@@ -114,12 +120,14 @@ def _of_edits(study: Study, margin: float) -> _Lessons:
 
 
 def _of_real_rows(
-    data: TrainingData, gold: np.ndarray, is_signal: np.ndarray, margin: float
+    data: TrainingData, gold: np.ndarray, has_cue: np.ndarray, is_signal: np.ndarray, margin: float
 ) -> _Lessons:
+    gold = gold & by_row(has_cue, gold)  # Rows without a cue are not corrected.
     reference = corrected(np.array(data.workshop.original(data.encoded)), gold, margin * is_signal)
     is_protected = (gold & is_signal).reshape(len(gold), -1).any(axis=1)
     repeats = np.where(is_protected, _PROTECTED_REPEATS, 1)
-    return _Lessons(data.examples, reference, repeats, repeats)
+    weight = np.where(has_cue, repeats, _WEIGHT_WITHOUT_A_CUE)
+    return _Lessons(data.examples, reference, weight, repeats)
 
 
 def _method_of_real_rows(name: str | None, settings: Settings) -> Method:

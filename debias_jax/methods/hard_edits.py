@@ -1,4 +1,4 @@
-"""A second round of edits, which puts a model's most feared cues where it is most easily moved.
+"""Later rounds of edits, which put a model's most feared cues where it is most easily moved.
 
 Most edits of a first round change no answer, and so teach little.
 """
@@ -6,7 +6,7 @@ Most edits of a first round change no answer, and so teach little.
 import collections
 import itertools
 import random
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +15,15 @@ from scipy import special
 from debias_jax.methods.pairing import Edits, Pairing
 from debias_jax.parts.method import Pair, Teacher, Workshop
 
-_SECOND_ROUND = 0.4
-"""Its size, as a share of the first's."""
+_HARDER_ROUND, _DOUBTFUL_ROUND = 0.4, 0.6
+"""Their sizes, as shares of the first's."""
 _OF_CUES, _OF_SENTENCES = (0.4, 3), (0.6, 2)
 """The share of each ranking that is drawn from, and the power that skews a draw to its top."""
 _DRAWS_OF_AN_EDIT = 4
 
 
 class Study(NamedTuple):
-    """Both rounds of edits, what a teacher makes of them, and what is to become of each."""
+    """All rounds of edits, what a teacher makes of them, and what is to become of each."""
 
     pairs: list[Pair]
     scored: Edits
@@ -38,18 +38,31 @@ class Study(NamedTuple):
         teacher: Teacher,
         real_gold: np.ndarray,
         has_cue: np.ndarray,
+        in_doubt: Callable[[int], list[Pair]] = lambda count: [],
     ) -> "Study":
-        """From the first round, and from the gold and the cues of the real training rows."""
+        """From the first round, and from the gold and the cues of the real training rows.
+
+        Args:
+            in_doubt: Makes edits of doubtful fragments. Their labels cannot be trusted, so they
+                are used only if the cues are signal for no class.
+        """
         scored = Edits.of(pairs, workshop, teacher)
         is_signal = scored.signal(real_gold, has_cue)
-        pairing = scored.pairing(is_signal)
-        is_clear = pairing.is_paired & ~pairing.is_in_doubt
-        if more := harder(pairs, scored, is_clear, int(_SECOND_ROUND * len(pairs))):
-            both = zip(scored, Edits.of(more, workshop, teacher), strict=True)
-            scored = Edits(*map(np.concatenate, both))
-            fates = zip(pairing, (True, False, False), strict=True)
-            pairing = Pairing(*(np.r_[old, [new] * len(more)] for old, new in fates))
-        return cls([*pairs, *more], scored, is_signal, pairing)
+        study = cls(list(pairs), scored, is_signal, scored.pairing(is_signal))
+        if not is_signal.any():
+            doubtful = in_doubt(int(_DOUBTFUL_ROUND * len(pairs)))
+            study = study._with_paired(doubtful, workshop, teacher)
+        is_clear = study.pairing.is_paired & ~study.pairing.is_in_doubt
+        more = harder(study.pairs, study.scored, is_clear, int(_HARDER_ROUND * len(pairs)))
+        return study._with_paired(more, workshop, teacher)
+
+    def _with_paired(self, more: list[Pair], workshop: Workshop, teacher: Teacher) -> "Study":
+        if not more:
+            return self
+        both = zip(self.scored, Edits.of(more, workshop, teacher), strict=True)
+        fates = zip(self.pairing, (True, False, False), strict=True)
+        pairing = Pairing(*(np.r_[old, [new] * len(more)] for old, new in fates))
+        return Study(self.pairs + more, Edits(*map(np.concatenate, both)), self.is_signal, pairing)
 
 
 def harder(pairs: Sequence[Pair], scored: Edits, is_clear: np.ndarray, count: int) -> list[Pair]:

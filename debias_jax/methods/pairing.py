@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array
 
+from debias_jax.parts import Encoded
 from debias_jax.parts.method import Pair, Teacher, Workshop
 
 _NOTABLE_PUSH = 0.1
@@ -37,7 +38,11 @@ class Edits(NamedTuple):
     @classmethod
     def of(cls, pairs: Sequence[Pair], workshop: Workshop, teacher: Teacher) -> "Edits":
         rows = workshop.encode(in_turn(pairs))
-        scores = np.array(teacher(rows))
+        return cls.of_scores(np.array(teacher(rows)), rows)
+
+    @classmethod
+    def of_scores(cls, scores: np.ndarray, rows: Encoded) -> "Edits":
+        """From rows that are `in_turn`."""
         return cls(scores[::2], scores[1::2], rows.gold()[::2])
 
     @property

@@ -84,6 +84,9 @@ class Workshop(Protocol):
     def edits(self, teacher: Teacher, count: int) -> list[Pair]:
         """About so many edits of the training rows, aimed at what `teacher` leans on."""
 
+    def edits_in_doubt(self, count: int) -> list[Pair]:
+        """About so many edits of the fragments of rows that the `original` is least sure of."""
+
     def original(self, rows: Encoded) -> Sequence[np.ndarray]:
         """The model before the first step, as a `Teacher`. The run must keep its head."""
 

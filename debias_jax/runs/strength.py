@@ -12,20 +12,22 @@ import jax
 import numpy as np
 
 from debias_jax.methods.hard_edits import Study
-from debias_jax.methods.pairing import in_turn
+from debias_jax.methods.pairing import Edits, in_turn
 from debias_jax.metrics.groups import LEAST_ROWS
 from debias_jax.parts import Encoded
-from debias_jax.parts.method import Params
+from debias_jax.parts.method import Pair, Params
 from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.run_folder import RunFolder, write_versioned
 from debias_jax.runs.workshop import Workshop
 from debias_jax.settings import Settings
+from debias_jax.shortcuts.counterfactuals import edits_of
 from debias_jax.storage import weights
 from debias_jax.training import hosts
 
 _log = logging.getLogger(__name__)
 
-_STRENGTHS = 0.0, 0.5, 1.0, 1.25, 1.5
+_STRENGTHS = 0.0, 0.5, 1.0, 1.25
+"""Beyond these, a model misses mild abuse of a group, which held-out rows have too little of."""
 _TIE = 1.0
 """Costs so close are noise, and then the model that has moved less is the safer."""
 _HELD_OUT_EDITS = 600
@@ -87,11 +89,15 @@ class _HeldOutEdits(NamedTuple):
         """None if no shortcut has words to edit."""
         prepared = workshop.prepared
         examples = prepared.corpus.splits[name].examples
-        pairs = [p for e in workshop.word_editors for p in e.pairs(examples, _HELD_OUT_EDITS)]
-        if not pairs:
+
+        if not (pairs := edits_of(workshop.word_editors, examples, _HELD_OUT_EDITS)):
             return None
+
+        def in_doubt(count: int) -> list[Pair]:
+            return edits_of(workshop.fragment_editors, examples, count)
+
         gold, has_cue = prepared.encoded["train"].gold(), workshop.has_cue(prepared.taught_examples)
-        study = Study.of(pairs, workshop, workshop.original, gold, has_cue)
+        study = Study.of(pairs, workshop, workshop.original, gold, has_cue, in_doubt)
         paired = list(itertools.compress(study.pairs, study.pairing.is_paired))
         applying = study.is_signal.reshape(len(study.is_signal), -1)[:, 0]
         labels = list(itertools.compress(prepared.task.labels, applying))
@@ -104,9 +110,8 @@ def _by_flips(models: Models, workshop: Workshop, name: str, edits: _HeldOutEdit
     sets = [np.ones(len(examples), bool), workshop.has_cue(examples)]
     flips, recalls = [], []
     for params in models:
-        answers = np.exp(workshop.outputs(params, edits.rows)["log_probs"])
-        moves = np.abs(answers[::2] - answers[1::2])
-        flips.append(100 * moves.reshape(len(moves), -1).max(axis=1).mean())
+        scores = np.array(workshop.outputs(params, edits.rows)["log_probs"])
+        flips.append(100 * Edits.of_scores(scores, edits.rows).moves.mean())
         cells = _gold_cells(workshop, params, name, sets, lambda p: p == p.max(-1, keepdims=True))
         recalls.append([100 * cell.sum() / (len(cell) + _IMAGINED_ROWS) for cell in cells])
     lost = np.max(np.subtract(recalls[0], recalls), axis=1, initial=0)

@@ -12,7 +12,7 @@ from debias_jax.parts.method import Pair, Params, Teacher
 from debias_jax.progress import silenced
 from debias_jax.ragged import Ragged
 from debias_jax.runs.prepare import Prepared
-from debias_jax.shortcuts.counterfactuals import Editor
+from debias_jax.shortcuts.counterfactuals import Editor, FragmentEditor, Probabilities, edits_of
 from debias_jax.training.inference import Outputs, Predictor
 
 
@@ -40,8 +40,16 @@ class Workshop:
 
     def edits(self, teacher: Teacher, count: int) -> list[Pair]:
         editors = self._original_editors if teacher == self.original else self._editors(teacher)
-        rows = self.prepared.corpus.train
-        return [pair for editor in editors for pair in editor.pairs(rows, count // len(editors))]
+        return edits_of(editors, self.prepared.corpus.train, count)
+
+    def edits_in_doubt(self, count: int) -> list[Pair]:
+        return edits_of(self.fragment_editors, self.prepared.corpus.train, count)
+
+    @functools.cached_property
+    def fragment_editors(self) -> list[Editor]:
+        """The `word_editors`, aimed at the fragments that the original is unsure of."""
+        model, corpus = self._as_model(self.original), self.prepared.corpus
+        return [made for e in self.word_editors if (made := FragmentEditor.of(e, model, corpus))]
 
     @property
     def word_editors(self) -> list[Editor]:
@@ -78,13 +86,12 @@ class Workshop:
 
     def _editors(self, teacher: Teacher) -> list[Editor]:
         """One for each shortcut that has an edit."""
-        prepared = self.prepared
-
-        def model(examples: Sequence[Any]) -> np.ndarray:
-            return np.exp(teacher(self._encoded(examples)))
-
+        prepared, model = self.prepared, self._as_model(teacher)
         shortcuts = prepared.components.shortcuts if prepared.task.is_classification else ()
         return [e for s in shortcuts if (e := Editor.aimed_at(model, s, prepared.corpus))]
+
+    def _as_model(self, teacher: Teacher) -> Probabilities:
+        return lambda examples: np.exp(teacher(self._encoded(examples)))
 
     def _encoded(
         self, examples: Sequence[Any], biases: Sequence[Ragged] = (), task: Task | None = None

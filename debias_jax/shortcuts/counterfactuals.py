@@ -6,6 +6,7 @@ import functools
 import itertools
 import random
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from debias_jax.data.sampling import some_of
 from debias_jax.data.shortcut import Edit, Shortcut, Span, TextRow
 from debias_jax.parts.method import Pair
 from debias_jax.shortcuts import edits
-from debias_jax.shortcuts.snippets import gap_in, snippets
+from debias_jax.shortcuts.snippets import fragments, gap_in, snippets
 
 Probabilities = Callable[[Sequence[TextRow]], np.ndarray]
 """A model: from rows to an array with the rows first."""
@@ -24,13 +25,14 @@ _PLAIN_WORDS, _WORDS_AROUND_A_CUE, _PROBE_WORDS = 9, 18, 5
 """The most words of a sentence that gets a cue, that has one, and that tests one."""
 _ROWS_READ, _MOST_CUES, _COMMON_WORDS = 10_000, 400, 100
 _PROBES, _PROBE_SENTENCES = 3, 60
-_PROBES_OF_A_FILLER, _MOST_MOVE_OF_A_FILLER = 8, 0.1
+_PROBES_OF_A_FILLER, _MOST_MOVE_OF_A_FILLER, _LEAST_SHARE_OF_FILLERS = 8, 0.1, 0.1
 _EVEN_SHARE = 0.3
 """Of the edits, those whose cue is drawn without regard to the model."""
 _SWAPPED_SHARE, _EDITS_OF_A_SENTENCE = 0.3, 2
 _RARER_SHARE = 0.4
 """Of the sentences without a cue, those from rows outside the commonest class."""
 _LONGEST_CUE = 60
+_FRAGMENT_WORDS, _SCREENED_FOR_ONE = 4, 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,9 +93,8 @@ class Editor:
             return cls(shortcut, edit)
         words = collections.Counter(w for r in rows for w in segments.words(" ".join(r.texts)))
         common = frozenset(dict(words.most_common(_COMMON_WORDS)))
-        neutral_words = _ignored(model, swap.neutral_words, rows)
-        planting = Planting(swap.shortcut, cues, [1.0] * len(cues), neutral_words, common)
-        planting = dataclasses.replace(planting, weights=_weights(model, planting, rows))
+        planting = Planting(swap.shortcut, cues, [1.0] * len(cues), swap.neutral_words, common)
+        planting = _aimed(planting, model, functools.partial(_probe_sentences, rows))
         description = (
             "a cue is put into a short sentence, most often one that moved the first model"
         )
@@ -130,6 +131,52 @@ class Editor:
         return self.edit._replace(apply=dataclasses.replace(planting, common_words=None))
 
 
+@dataclasses.dataclass(frozen=True)
+class FragmentEditor(Editor):
+    """Plants cues in the fragments that a model is least sure of. A mild leaning moves no others.
+
+    A fragment has its row's label, which says little of it.
+    """
+
+    model: Probabilities
+
+    @classmethod
+    def of(cls, editor: Editor, model: Probabilities, corpus: Corpus) -> "FragmentEditor | None":
+        """None for an editor that plants nothing, or for rows too short to have fragments."""
+        if not isinstance(planting := editor.edit.apply, Planting):
+            return None
+        if not (probes := _doubtful(model, planting, corpus.train, _PROBE_SENTENCES)):
+            return None
+        edit = editor.edit._replace(
+            description="a cue is put into a few words of a row that the first model is unsure of",
+            apply=_aimed(planting, model, lambda draw: probes),
+        )
+        return cls(editor.shortcut, edit, model)
+
+    def sentences(self, rows: Sequence[TextRow], count: int) -> list[TextRow]:
+        planting = cast(Planting, self.edit.apply)
+        return _repeated(
+            _doubtful(self.model, planting, rows, count // _EDITS_OF_A_SENTENCE), count
+        )
+
+
+def edits_of(editors: Sequence[Editor], rows: Sequence[TextRow], count: int) -> list[Pair]:
+    """At most so many, shared evenly among the editors."""
+    return [pair for editor in editors for pair in editor.pairs(rows, count // len(editors))]
+
+
+def _doubtful(
+    model: Probabilities, planting: Planting, rows: Sequence[TextRow], count: int
+) -> list[TextRow]:
+    """At most so many fragments without a cue, from the part that the model is least sure of."""
+    wanted = _SCREENED_FOR_ONE * count
+    pool = fragments(some_of(rows, wanted), _FRAGMENT_WORDS)
+    if not (pool := [row for row in some_of(pool, wanted) if not planting.finder.locate(row)]):
+        return []
+    sureness = model(pool).max(axis=-1).reshape(len(pool), -1).min(axis=1)
+    return [pool[at] for at in np.sort(sureness.argsort()[: len(pool) // _SCREENED_FOR_ONE])]
+
+
 def _repeated(sentences: Sequence[TextRow], count: int) -> list[TextRow]:
     first = sentences[: -(-count // _EDITS_OF_A_SENTENCE)]
     return list(itertools.islice(itertools.cycle(first), count))
@@ -154,9 +201,19 @@ def _probe_sentences(rows: Sequence[TextRow], draw: random.Random) -> Sequence[T
     return snippets(draw.sample(rows, len(rows)), _PROBE_WORDS)[:_PROBE_SENTENCES] or rows
 
 
-def _ignored(model: Probabilities, words: Sequence[str], rows: Sequence[TextRow]) -> list[str]:
+def _aimed(
+    planting: Planting, model: Probabilities, probes: Callable[[random.Random], Sequence[TextRow]]
+) -> Planting:
+    """With the neutral words that the model ignores, and the cues weighted by how they move it."""
+    neutral_words = _ignored(model, planting.neutral_words, probes(random.Random(0)))
+    planting = dataclasses.replace(planting, neutral_words=neutral_words)
+    draw = random.Random(0)
+    return dataclasses.replace(planting, weights=_weights(model, planting, probes(draw), draw))
+
+
+def _ignored(model: Probabilities, words: Sequence[str], sentences: Sequence[TextRow]) -> list[str]:
     """Those that do not move the model. A word that is neutral in a small file may not be to it."""
-    sentences = _probe_sentences(rows, random.Random(0))[:_PROBES_OF_A_FILLER]
+    sentences = sentences[:_PROBES_OF_A_FILLER]
     gaps = [gap_in(row, len(row.texts) - 1, random.Random(0)) for row in sentences]
     filled = [
         edits.replaced(row, {gap: word})
@@ -165,13 +222,14 @@ def _ignored(model: Probabilities, words: Sequence[str], rows: Sequence[TextRow]
     ]
     answers = model(filled).reshape(len(words), len(sentences), -1)
     moves = np.abs(answers - np.median(answers, axis=0)).max(axis=-1).mean(axis=1)
-    return list(itertools.compress(words, moves <= max(_MOST_MOVE_OF_A_FILLER, np.median(moves))))
+    limit = max(_MOST_MOVE_OF_A_FILLER, np.quantile(moves, _LEAST_SHARE_OF_FILLERS))
+    return list(itertools.compress(words, moves <= limit))
 
 
-def _weights(model: Probabilities, planting: Planting, rows: Sequence[TextRow]) -> list[float]:
+def _weights(
+    model: Probabilities, planting: Planting, sentences: Sequence[TextRow], draw: random.Random
+) -> list[float]:
     """Each cue's chance of being drawn, from a few very short sentences with it and without."""
-    draw = random.Random(0)
-    sentences = _probe_sentences(rows, draw)
     probes = [
         version
         for cue in planting.cues

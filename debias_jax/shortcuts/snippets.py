@@ -32,6 +32,20 @@ def snippets(rows: Iterable[TextRow], most_words: int) -> list[TextRow]:
     return [row for _, row in sorted(ranked.values(), key=lambda pair: pair[0])]
 
 
+def fragments(rows: Iterable[TextRow], words: int) -> list[TextRow]:
+    """The rows' distinct runs of so many words, which overlap by half. A pair stays whole."""
+    found = {}
+    for row in rows:
+        if len(row.texts) > 1:
+            found[row.texts] = row
+            continue
+        (text,), spans = row.texts, word_spans(row.texts[0])
+        for first, last in list(zip(spans, spans[words - 1 :], strict=False))[:: words // 2]:
+            texts = (text[first[0] : last[1]],)
+            found[texts] = row._replace(texts=texts)
+    return list(found.values())
+
+
 def gap_in(row: TextRow, place: int, draw: random.Random) -> Span:
     """A random place between the words of one of a row's texts, or at either end of them."""
     words = word_spans(row.texts[place])
