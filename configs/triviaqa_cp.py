@@ -40,4 +40,5 @@ def get_config(preset: str = "") -> ConfigDict:
     config.bidaf = {"lstm_width": 128, "dense_width": 256, "dropout": 0.2, "recurrent_dropout": 0.2}
     config.bidaf.connections = "highway"
     config.train = {"steps": 36_000, "batch_size": 45, "learning_rate": 1e-3, "clip_norm": 3.0}
+    config.runtime = {"pack": False}  # The paper batches by length.
     return with_preset(config, preset, small=SMALL, demo=DEMO)

@@ -1,5 +1,6 @@
 """Texts of unequal length, laid end to end in rows of one length (Krell et al. 2021)."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -18,21 +19,43 @@ class Packed(NamedTuple):
     """
 
     padded: Any
-    """Arrays of `[batch, length]`."""
+    """Arrays of `[batch, length]`. An example's several texts count as lying side by side."""
     sources: Int[Array | np.ndarray, "rows length"]
     """Each packed token's index in the flattened padded batch, or `EMPTY`."""
     destinations: Int[Array | np.ndarray, "batch length"]
     """Each padded token's index in the flattened rows, or `EMPTY`."""
 
     @classmethod
-    def of(cls, padded: Any, starts: np.ndarray, lengths: np.ndarray, shape: Any) -> "Packed":
-        """Text `i` starts at `starts[i]` of the flattened rows, whose shape is `(rows, length)`."""
-        steps = np.arange(shape[1], dtype=np.int32)
-        is_real = steps < lengths[:, None]
-        destinations = np.where(is_real, starts[:, None] + steps, EMPTY).astype(np.int32)
+    def of(
+        cls,
+        padded: Any,
+        starts: np.ndarray,
+        lengths: np.ndarray,
+        shape: Sequence[int],
+        widths: Sequence[int] = (),
+    ) -> "Packed":
+        """Packs into rows whose shape is `(rows, length)`.
+
+        Args:
+            starts: Each text's place in the flattened rows, as `[batch]` or `[batch, texts]`.
+            widths: The padded length of each text. By default there is one, as long as a row.
+        """
+        widths = widths or shape[1:]
+        text = np.repeat(np.arange(len(widths)), widths)
+        steps = np.concatenate([np.arange(width) for width in widths])
+        starts, lengths = (values.reshape(len(values), -1)[:, text] for values in (starts, lengths))
+        is_real = steps < lengths
+        destinations = np.where(is_real, starts + steps, EMPTY).astype(np.int32)
         sources = np.full(shape, EMPTY, np.int32)
         sources.flat[destinations[is_real]] = np.flatnonzero(is_real)
         return cls(padded, sources, destinations)
+
+    def part(self, start: int, length: int) -> "Packed":
+        """The same rows, as if the padded batch had only so many columns from `start` on."""
+        column = self.positions - start
+        is_within = (self.texts >= 0) & (column >= 0) & (column < length)
+        sources = jnp.where(is_within, self.texts * length + column, EMPTY)
+        return Packed(self.padded, sources, self.destinations[:, start : start + length])
 
     @property
     def texts(self) -> Int[Array, "rows length"]:
@@ -46,6 +69,10 @@ class Packed(NamedTuple):
 
     def pack(self, values: Shaped[Array | np.ndarray, "batch length"]) -> Shaped[Array, "rows _"]:
         return _take(jnp.ravel(values), self.sources)
+
+    def repack(self, states: Float[Array, "tokens width"]) -> Float[Array, "_ width"]:
+        """The inverse of `unpack`."""
+        return _move(states, self.sources.ravel(), self.destinations.ravel())
 
     def unpack(self, states: Float[Array, "tokens width"]) -> Float[Array, "_ width"]:
         """From the flattened rows to the flattened batch, with zeros for padding."""

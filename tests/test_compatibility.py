@@ -23,6 +23,7 @@ from debias_jax.runs.resume import locate
 from debias_jax.runs.run import Run
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.train import train
+from debias_jax.storage.migrations import migrate
 from debias_jax.training.devices import Devices
 
 STORED = Path(__file__).parent / "stored"
@@ -227,6 +228,13 @@ def test_a_run_of_format_2_is_scored_again_and_its_training_rows_are_not(cli, pr
         assert scores[split]["auc"] == pytest.approx(figures["auc"], abs=0.05)  # A near tie.
     for model in ("--workdir=fit", "--model=export"):
         assert "has seen all of its rows" in cli("eval", model, "--input=train.csv")[2]
+
+
+@pytest.mark.parametrize(("model", "packs"), [("bidaf", False), ("transformer", True)])
+def test_a_bidaf_of_format_2_resumes_on_padded_batches(model, packs):
+    config = load_settings("squad_adv:small", {"model": model}).model_dump()
+    record = migrate({"format_version": 2, "labels": [], "config": config})
+    assert record["config"]["runtime"]["pack"] is packs
 
 
 def test_a_later_format_is_refused(run):

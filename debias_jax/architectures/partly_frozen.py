@@ -13,7 +13,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from debias_jax.architectures.frozen_states import FrozenLayers
-from debias_jax.architectures.token_features import GENERATED, TokenTexts
+from debias_jax.architectures.token_features import GENERATED, TokenFeaturizer, TokenTexts
 from debias_jax.models.transformer import TokenInputs
 from debias_jax.parts import Architecture, Corpus, Encoded, Task
 from debias_jax.parts.encoded import Shape, Texts
@@ -59,7 +59,8 @@ class PartlyFrozenModel:
 
     def prune_vocabulary(self, rows: Encoded) -> tuple[nn.Module, Encoded, EmbeddingSubset | None]:
         """The module and these rows, cut down to the pretrained tokens that they use."""
-        if not self.reads_packed or f"hub:{GENERATED}" in self.architecture.sources:
+        has_table = self.reads_packed and isinstance(self.featurizer, TokenFeaturizer)
+        if not has_table or f"hub:{GENERATED}" in self.architecture.sources:
             return self.module, rows, None
         size = self.featurizer.vocabulary_size
         tokens = UsedTokens.of(rows.texts, size)

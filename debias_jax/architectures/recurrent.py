@@ -53,6 +53,10 @@ class BiDAFArchitecture(RecurrentArchitecture):
     def module(self, task: Task, featurizer: Any) -> nn.Module:
         return BiDAF(self.embedder(), **self.sizes.model_dump())
 
+    @property
+    def reads_packed(self) -> bool:
+        return True
+
 
 @dataclasses.dataclass(frozen=True)
 class CoAttentionArchitecture(RecurrentArchitecture):

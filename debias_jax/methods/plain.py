@@ -2,13 +2,19 @@
 
 import dataclasses
 
+from debias_jax.methods.ensembles import bias_product
 from debias_jax.parts import Method, ModelOutput, Settings, Targets, Terms
 from debias_jax.parts.method import Params, State
 
 
 def plain() -> Method:
-    """The method `none`: cross-entropy, with no use of a bias."""
+    """Cross-entropy, with no use of a bias."""
     return Method.of(lambda logits, targets: targets.cross_entropy(logits))
+
+
+def none() -> Method:
+    """The method `none`: `plain`, as a product with uniform biases, so one step serves the two."""
+    return Method(bias_product().loss, prepare=lambda data: data.encoded.with_uniform_biases())
 
 
 def original() -> Method:

@@ -13,6 +13,10 @@ from debias_jax.models.fast_dense import dense
 from debias_jax.models.lstm import BiLSTM
 from debias_jax.models.outputs import ModelOutput, States
 from debias_jax.models.word_embedder import WordEmbedder, WordInputs
+from debias_jax.models.word_rows import rows_of
+from debias_jax.packed import Packed, padded
+
+_QUESTION, _PASSAGE = 0, 1
 
 
 class BiDAF(nn.Module):
@@ -28,32 +32,41 @@ class BiDAF(nn.Module):
     `lstm_width`."""
 
     @nn.compact
-    def __call__(self, inputs: WordInputs) -> ModelOutput:
-        drop = functools.partial(variational_dropout, self.dropout)
+    def __call__(self, inputs: WordInputs | Packed) -> ModelOutput:
+        rows, texts = rows_of(inputs), padded(inputs).texts
+        drop = functools.partial(variational_dropout, self.dropout, owners=rows.owners)
         lstm = functools.partial(BiLSTM, self.lstm_width, self.recurrent_dropout)
 
-        encoder = lstm(frozen_inputs=inputs.vectors.shape[-1], name="encoder")
-        question, passage = (
-            States(drop(encoder(drop(words), mask)), mask) for words, mask in self.embedder(inputs)
-        )
+        def text(states: Array, number: int) -> States:
+            return States(rows.to_padded(states, number), jnp.greater(texts[number], 0))
 
-        states = drop(self._bi_attention(question, passage))
+        encoder = lstm(frozen_inputs=padded(inputs).vectors.shape[-1], name="encoder")
+        encoded = [
+            States(drop(encoder(drop(words), mask, rows.owners)), mask)
+            for words, mask in self.embedder(inputs)
+        ]
+        words, mask = encoded[-1]
+
+        question = text(encoded[0].values, _QUESTION)
+        attended = self._bi_attention(question, text(words, _PASSAGE))
+        context, summary = (rows.from_padded(part, _PASSAGE) for part in attended)
+        states = drop(jnp.concatenate([words, context, words * context, words * summary], axis=-1))
 
         states = nn.relu(dense(self.dense_width, name="dense")(states))
         for _ in range(2):
-            states = self._connect(states, lstm()(drop(states), passage.mask))
-        logits = nn.Dense(2, name="output")(drop(states))
-        last = States(states, passage.mask)
+            states = self._connect(states, lstm()(drop(states), mask, rows.owners))
+        logits = rows.to_padded(nn.Dense(2, name="output")(drop(states)), _PASSAGE)
+        last = text(states, _PASSAGE)
         return ModelOutput(logits.swapaxes(1, 2), (question, last), max_pool(last))
 
-    def _bi_attention(self, question: States, passage: States) -> Float[Array, "batch tokens _"]:
+    def _bi_attention(
+        self, question: States, passage: States
+    ) -> tuple[Float[Array, "batch tokens width"], Float[Array, "batch 1 width"]]:
+        """What each word of the passage attends to in the question, and the passage's summary."""
         scores = Similarity()(passage.values, question.values)
-        context = attend(scores, question)
         best_match = jnp.max(jnp.where(question.mask[:, None, :], scores, MASKED), axis=2)
         best_match = jnp.where(question.mask.any(axis=1, keepdims=True), best_match, 0)
-        summary = attend(best_match[:, None, :], passage)
-        words = passage.values
-        return jnp.concatenate([words, context, words * context, words * summary], axis=-1)
+        return attend(scores, question), attend(best_match[:, None, :], passage)
 
     def _connect(self, inputs: Array, outputs: Array) -> Array:
         if self.connections == "residual":

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from debias_jax.models.attention import Similarity, attend, max_pool
-from debias_jax.models.dropout import Dropout, variational_dropout
+from debias_jax.models.dropout import Dropout, Owners, variational_dropout
 from debias_jax.models.lstm import BiLSTM
 from debias_jax.models.outputs import ModelOutput, States
 from debias_jax.models.word_embedder import WordEmbedder, WordInputs, in_second_text
@@ -32,11 +32,12 @@ class CoAttention(nn.Module):
         ((words, mask),) = self.embedder(inputs)
         second = in_second_text(mask)
         premise, hypothesis = (mask & ~second, mask & second) if self.paired else (mask, mask)
-        drop = functools.partial(variational_dropout, self.dropout, second=second)
+        owners = Owners(jnp.arange(len(mask))[:, None] + len(mask) * second, 2 * len(mask))
+        drop = functools.partial(variational_dropout, self.dropout, owners=owners)
         lstm = functools.partial(BiLSTM, self.lstm_width, self.recurrent_dropout)
 
         encoder = lstm(frozen_inputs=inputs.vectors.shape[-1], name="encoder")
-        states = drop(encoder(drop(words), mask, second))
+        states = drop(encoder(drop(words), mask, owners))
 
         scores = Similarity()(states, states)
         context = jnp.where(
@@ -46,7 +47,7 @@ class CoAttention(nn.Module):
         )
         augmented = jnp.concatenate([states, context, states * context], axis=-1)
 
-        states = lstm(name="pooler")(drop(augmented), mask, second)
+        states = lstm(name="pooler")(drop(augmented), mask, owners)
         pooled = [max_pool(States(states, text)) for text in (premise, hypothesis)]
         hidden = Dropout(self.dropout)(jnp.concatenate(pooled, axis=-1))
         hidden = nn.relu(nn.Dense(self.dense_width, name="dense")(hidden))

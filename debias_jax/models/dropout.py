@@ -1,12 +1,13 @@
 """Dropout whose masks cost a few integer operations per element."""
 
 import math
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 
 class Dropout(nn.Module):
@@ -21,19 +22,20 @@ class Dropout(nn.Module):
         return jnp.where(keep, inputs * (1 / (1 - self.rate)), 0)
 
 
-def variational_dropout(
-    rate: float,
-    inputs: Float[Array, "batch tokens width"],
-    second: Bool[Array, "batch tokens"] | None = None,
-) -> Float[Array, "batch tokens width"]:
-    """One mask per text (Gal and Ghahramani 2016). Call it inside a compact module.
+class Owners(NamedTuple):
+    """Which text each token belongs to, where texts share a row."""
 
-    Where a row holds two texts, `second` marks the second one's tokens.
-    """
-    scales = Dropout(rate)(jnp.ones((2, len(inputs), 1, inputs.shape[-1]), inputs.dtype))
-    return inputs * (
-        scales[0] if second is None else jnp.where(second[..., None], scales[1], scales[0])
-    )
+    texts: Int[Array, "rows tokens"]
+    total: int
+
+
+def variational_dropout(
+    rate: float, inputs: Float[Array, "rows tokens width"], owners: Owners | None = None
+) -> Float[Array, "rows tokens width"]:
+    """One mask per text (Gal and Ghahramani 2016). Call it inside a compact module."""
+    texts = owners.total if owners else len(inputs)
+    scales = Dropout(rate)(jnp.ones((texts, inputs.shape[-1]), inputs.dtype))
+    return inputs * (scales.at[owners.texts].get(mode="clip") if owners else scales[:, None])
 
 
 def keep_mask(key: Array, rate: float, shape: tuple[int, ...]) -> Bool[Array, "..."]:

@@ -5,9 +5,10 @@ import functools
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from debias_jax.models.dropout import variational_dropout
+from debias_jax.models.dropout import Owners, variational_dropout
 from debias_jax.models.fast_dense import dense, kernel_gradient
 
 Carry = tuple[Array, Array]
@@ -15,6 +16,9 @@ Steps = Float[Array, "tokens directions batch _features"]
 """Each direction's values, in the order in which it reads them."""
 Kernels = Float[Array, "directions width gates"]
 Real = Bool[Array, "tokens directions batch 1"]
+
+_SCALES, _SHIFTS = (0.5, 0.5, 1.0, 0.5), (0.0, 0.5, 0.0, 0.0)
+"""For writing, forgetting, the candidate and reading. The shift is a forget bias of 1."""
 
 
 class BiLSTM(nn.Module):
@@ -33,9 +37,8 @@ class BiLSTM(nn.Module):
         self,
         inputs: Float[Array, "batch tokens features"],
         mask: Bool[Array, "batch tokens"],
-        second: Bool[Array, "batch tokens"] | None = None,
+        owners: Owners | None = None,
     ) -> Float[Array, "batch tokens states"]:
-        """Where a row holds two texts, `second` gives the second its own dropout mask."""
         projected, kernels, keep = [], [], []
         for name in ("forward", "backward"):
             project = dense(4 * self.width, frozen_inputs=self.frozen_inputs, name=f"{name}_input")
@@ -44,7 +47,7 @@ class BiLSTM(nn.Module):
             projected.append(project(inputs))
             if self.recurrent_dropout and self.has_rng("dropout"):
                 ones = jnp.ones((*mask.shape, self.width), kernels[0].dtype)
-                keep.append(variational_dropout(self.recurrent_dropout, ones, second))
+                keep.append(variational_dropout(self.recurrent_dropout, ones, owners))
         real = _in_reading_order(mask[..., None], mask[..., None])
         scales = _in_reading_order(*keep) if keep else None
         states = recur(_in_reading_order(*projected), jnp.stack(kernels), scales, real)
@@ -55,16 +58,21 @@ def _in_reading_order(forward: Array, backward: Array) -> Array:
     return jnp.stack([forward.swapaxes(0, 1), backward.swapaxes(0, 1)[::-1]], axis=1)
 
 
-def _sigmoid(values: Array) -> Array:
-    return 0.5 * jnp.tanh(0.5 * values) + 0.5
+def _squash(gates: Array) -> Array:
+    """All four gates by one `tanh`, since `sigmoid(x)` is `(1 + tanh(x / 2)) / 2`."""
+    return jnp.tanh(gates.astype(jnp.float32) * _by_gate(_SCALES, gates) + _by_gate(_SHIFTS, gates))
 
 
-def _cell(gates: Array, memory: Array, real: Array) -> Carry:
-    """The next state and memory. The memory stays in float32, since it sums over many steps."""
-    write, forget, candidate, read = jnp.split(gates.astype(jnp.float32), 4, axis=-1)
-    memory = _sigmoid(forget + 1) * memory + _sigmoid(write) * jnp.tanh(candidate)
-    memory = jnp.where(real, memory, 0)
-    return (_sigmoid(read) * jnp.tanh(memory)).astype(gates.dtype), memory
+def _by_gate(values: tuple[float, ...], gates: Array) -> Array:
+    row = np.repeat(np.array(values, np.float32), gates.shape[-1] // len(values))
+    return jnp.broadcast_to(row, gates.shape)
+
+
+def _cell(squashed: Array, memory: Array, real: Array) -> Carry:
+    """The next state and memory, in float32, since the memory sums over many steps."""
+    write, forget, candidate, read = jnp.split(squashed, 4, axis=-1)
+    memory = jnp.where(real, (1 + forget) / 2 * memory + (1 + write) / 2 * candidate, 0)
+    return (1 + read) / 2 * jnp.tanh(memory), memory
 
 
 def _kept(states: Array, keep: Array | None) -> Array:
@@ -79,7 +87,7 @@ def _zero_carry(real: Real, kernels: Kernels) -> Carry:
 def unroll(
     projected: Steps, kernels: Kernels, keep: Steps | None, real: Real
 ) -> tuple[Steps, Steps, Steps]:
-    """Each step's state, and the gates and memory that went into it.
+    """Each step's state, and the squashed gates and memory that went into it.
 
     `keep` scales the state that each step receives.
     """
@@ -87,9 +95,10 @@ def unroll(
     def step(carry: Carry, inputs: tuple) -> tuple[Carry, tuple[Array, Array, Array]]:
         state, memory = carry
         projected, keep, real = inputs
-        gates = projected + _kept(state, keep) @ kernels
-        state, next_memory = _cell(gates, memory, real)
-        return (state, next_memory), (state, gates, memory)
+        squashed = _squash(projected + _kept(state, keep) @ kernels)
+        state, next_memory = _cell(squashed, memory, real)
+        state = state.astype(kernels.dtype)
+        return (state, next_memory), (state, squashed, memory)
 
     return jax.lax.scan(step, _zero_carry(real, kernels), (projected, keep, real))[1]
 
@@ -117,9 +126,11 @@ def _recur_backward(saved: tuple, d_states: Steps) -> tuple[Steps, Kernels, None
 
     def step(carry: Carry, inputs: tuple) -> tuple[Carry, Array]:
         d_state, d_memory = carry
-        gates, memory, keep, real, d_output = inputs
-        _, pull_back = jax.vjp(functools.partial(_cell, real=real), gates, memory)
-        d_gates, d_memory = pull_back((d_state + d_output, d_memory))
+        squashed, memory, keep, real, d_output = inputs
+        _, pull_back = jax.vjp(functools.partial(_cell, real=real), squashed, memory)
+        d_squashed, d_memory = pull_back(((d_state + d_output).astype(jnp.float32), d_memory))
+        slope = _by_gate(_SCALES, squashed) * (1 - squashed**2)
+        d_gates = (d_squashed * slope).astype(kernels.dtype)
         return (_kept(d_gates @ transposed, keep), d_memory), d_gates
 
     inputs = gates, memories, keep, real, d_states

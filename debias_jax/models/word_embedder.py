@@ -10,6 +10,8 @@ from jaxtyping import Array, Bool, Float, Int
 from debias_jax.models.attention import max_pool
 from debias_jax.models.fast_dense import dense
 from debias_jax.models.outputs import States
+from debias_jax.models.word_rows import rows_of
+from debias_jax.packed import Packed, padded
 
 ALPHABET_SIZE = 512
 
@@ -58,21 +60,29 @@ class WordEmbedder(nn.Module):
     """Adds a feature that marks the words which the other text has too. Not in the paper."""
 
     @nn.compact
-    def __call__(self, inputs: WordInputs) -> list[States]:
-        words = inputs.vectors
+    def __call__(self, inputs: WordInputs | Packed) -> list[States]:
+        """The words of each array of rows, as `rows_of` lays them."""
+        lay, inputs = rows_of(inputs).lay, padded(inputs)
+        tables = [inputs.vectors]
         if self.char_filters:
             cnn = CharacterCNN(self.char_filters, name="characters")
-            spelled = jnp.concatenate([cnn(jnp.asarray(block)) for block in inputs.spellings])
-            words = jnp.concatenate([words, spelled], axis=-1)
-        texts = [States(words[text], jnp.greater(text, 0)) for text in inputs.texts]
-        if not self.match_flag:
-            return texts
-        first, second = inputs.forms[inputs.texts[0]], inputs.forms[inputs.texts[-1]]
-        same = first[:, :, None] == second[:, None, :]
-        if len(texts) == 1:
-            side = in_second_text(texts[0].mask)
-            same &= side[:, :, None] != side[:, None, :]
+            tables.append(jnp.concatenate([cnn(jnp.asarray(block)) for block in inputs.spellings]))
+        rows = lay(inputs.texts)
+        features = [[table[words] for table in tables] for words in rows]
+        if self.match_flag:
+            for parts, flag in zip(features, lay(_shared_words(inputs)), strict=True):
+                parts.append(flag[..., None].astype(parts[0].dtype))
         return [
-            States(jnp.concatenate([values, flag[..., None].astype(values.dtype)], -1), mask)
-            for (values, mask), flag in zip(texts, (same.any(2), same.any(1)), strict=False)
+            States(jnp.concatenate(parts, axis=-1), jnp.greater(words, 0))
+            for parts, words in zip(features, rows, strict=True)
         ]
+
+
+def _shared_words(inputs: WordInputs) -> list[Bool[Array, "batch _tokens"]]:
+    """For each text, the words that the other has too. The two may lie in one row."""
+    first, second = inputs.forms[inputs.texts[0]], inputs.forms[inputs.texts[-1]]
+    same = jnp.equal(first[:, :, None], second[:, None, :])
+    if len(inputs.texts) > 1:
+        return [same.any(axis=2), same.any(axis=1)]
+    side = in_second_text(jnp.greater(inputs.texts[0], 0))
+    return [(same & (side[:, :, None] != side[:, None, :])).any(axis=2)]

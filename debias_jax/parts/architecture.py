@@ -81,7 +81,7 @@ class Architecture(abc.ABC):
 
     @property
     def reads_packed(self) -> bool:
-        """For a built-in encoder: whether `module` also takes texts that share rows."""
+        """For a built-in model: whether `module` also takes texts that share rows."""
         return False
 
     @property

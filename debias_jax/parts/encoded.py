@@ -70,6 +70,10 @@ class Encoded:
 
         return self._with(add)
 
+    def with_uniform_biases(self) -> "Encoded":
+        """The same rows, with biases that say nothing."""
+        return self._with(lambda _, t: t._replace(biases=tuple(map(np.zeros_like, t.biases))))
+
     def with_teacher(self, log_probs: Sequence[np.ndarray]) -> "Encoded":
         """Makes a teacher's output for each row, however it was padded, the soft target."""
 

@@ -25,7 +25,7 @@ Addresses = Mapping[str, str]
 """The address, `package.module:object` or `path.py:object`, that each name stands for."""
 
 PER_ANSWER_METHODS: Addresses = {
-    "none": "debias_jax.methods.plain:plain",
+    "none": "debias_jax.methods.plain:none",
     "original": "debias_jax.methods.plain:original",
     "reweight": "debias_jax.methods.reweighting:reweight",
     "bias_product": "debias_jax.methods.ensembles:bias_product",

@@ -137,6 +137,8 @@ def results_note(results: Sequence[Result], *, tuned: bool) -> str:
     if 1 < seeds < 5:
         note += " With under five seeds they are too narrow."
     settings = results[0].seed_group.settings
+    if settings.mends:
+        note += " A change is from further plain training, and not from the original."
     if not settings.train.patience:
         note += " Each run is its last checkpoint."
     choices = {

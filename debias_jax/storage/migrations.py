@@ -3,7 +3,7 @@
 | Format | Adds |
 |---|---|
 | 2 | Packed rows, frozen weights, the decision rule, early stopping and the gate's options |
-| 3 | Hold-outs by normalised text, several groups and labels, and the hashes of the seen rows |
+| 3 | Hold-outs by normalised text, several groups and labels, seen rows, and a packed BiDAF |
 """
 
 from collections.abc import Callable
@@ -94,6 +94,8 @@ def _from_1(record: Record) -> Record:
 
 def _from_2(record: Record) -> Record:
     config = record["config"] | {"train": record["config"]["train"] | {"split_by": "exact_text"}}
+    if config["model"] == "bidaf":  # It was padded, whatever the config said.
+        config["runtime"] = config["runtime"] | {"pack": False}
     kept_keys = [*record.get("kept_keys", ()), "train.split_by", "train.holdout", "train.dev"]
     group_columns = list(filter(None, [record.get("group_column") or config["table"].get("group")]))
     return record | {"config": config, "kept_keys": kept_keys, "group_columns": group_columns}

@@ -24,6 +24,7 @@ _LONG_ROW = 1_024
 """In tokens. A shard with a long row has room for as many as a whole shard of usual rows."""
 _LONGEST_PACKED_TEXT = 512
 """In longer rows, attention across texts costs more than padding does."""
+_BATCHES_FOR_EXTENTS = 200
 
 
 class Dataset(Protocol):
@@ -94,6 +95,12 @@ class Batcher(abc.ABC):
     def _collate(self, rows: np.ndarray, shard: np.ndarray, shape: Shape) -> tuple[Any, Any]:
         return self.data.collate(rows[shard % len(rows)], shape)
 
+    def _extent(self, rows: np.ndarray) -> np.ndarray:
+        """The least padded shape that holds each shard of this batch."""
+        indices = self.shard_indices(rows)
+        shards = rows[indices.reshape(-1, indices.shape[-1]) % len(rows)]
+        return np.max([self.data.extent(shard) for shard in shards], axis=0)
+
 
 class PaddedBatcher(Batcher):
     """Pads every row of a batch to one of a few shapes, which are fitted to `samples`.
@@ -158,15 +165,16 @@ class PaddedBatcher(Batcher):
     def _extent(self, rows: np.ndarray) -> np.ndarray:
         if (known := self._extents.get(rows.tobytes())) is not None:
             return known
-        indices = self.shard_indices(rows)
-        shards = rows[indices.reshape(-1, indices.shape[-1]) % len(rows)]
-        return np.max([self.data.extent(shard) for shard in shards], axis=0)
+        return super()._extent(rows)
 
 
 class PackedBatcher(Batcher):
     """Lays each shard's texts end to end, so that one shape serves a run with little padding.
 
     The shards get like numbers of tokens. The shapes are `(rows, length)`, fitted to `samples`.
+
+    Examples of several texts are a recurrent model's. Each text is then followed by a padding
+    token, and a batch's `shape` goes on with the one shape that its padded form has.
 
     Args:
         compiled: Shapes that cost nothing more to use.
@@ -184,7 +192,9 @@ class PackedBatcher(Batcher):
         compiled: Iterable[Shape] = (),
     ) -> None:
         super().__init__(data, layout, local_indices)
-        self._sizes = data.lengths[:, 0]
+        self._has_several_texts = data.lengths.shape[1] > 1
+        self._spans = data.lengths + self._has_several_texts
+        self._sizes = self._spans.sum(axis=1)
         shards = math.prod(layout)
         # Longest first, to and fro across the shards.
         ranks = np.arange(math.ceil(batch_size / shards) * shards).reshape(-1, shards)
@@ -195,6 +205,12 @@ class PackedBatcher(Batcher):
         lengths = np.array([self._lengths(rows, self.shard_indices(rows)) for rows in samples])
         self.shapes, self.sample_cost = shapes.fit_packed_shapes(lengths, budget, list(compiled))
         self._known = dict(zip(map(np.ndarray.tobytes, lengths), self._fit(lengths), strict=True))
+        if self._has_several_texts:
+            longest_texts = data.lengths.max(axis=0)
+            extents = np.array([self._extent(rows) for rows in samples[:_BATCHES_FOR_EXTENTS]])
+            extents[:, : len(longest_texts)] = longest_texts
+            one = dataclasses.replace(budget, most=1)
+            self._padded = Buckets.fit(extents, longest_texts, one)
 
     def shard_indices(self, rows: np.ndarray) -> np.ndarray:
         ranked = np.argsort(-self._sizes[rows], kind="stable")
@@ -202,15 +218,24 @@ class PackedBatcher(Batcher):
 
     def shape(self, rows: np.ndarray) -> Shape:
         lengths = self._lengths(rows, self.shard_indices(rows))
-        return self._known.get(lengths.tobytes()) or self._fit(lengths[None])[0]
+        shape = self._known.get(lengths.tobytes()) or self._fit(lengths[None])[0]
+        if not self._has_several_texts:
+            return shape
+        texts, padded = self._spans.shape[1], self._padded(self._extent(rows))
+        return *shape, *(min(length, shape[1]) for length in padded[:texts]), *padded[texts:]
 
     def capacity(self, rows: np.ndarray) -> int:
-        return math.prod(self._layout) * math.prod(self.shape(rows))
+        return math.prod(self._layout) * math.prod(self.shape(rows)[:2])
 
     def _collate(self, rows: np.ndarray, shard: np.ndarray, shape: Shape) -> tuple[Any, Any]:
-        inputs, targets = super()._collate(rows, shard, shape[1:])
-        lengths = self._lengths(rows, shard)
-        return Packed.of(inputs, shapes.first_fit(lengths, shape[1]), lengths, shape), targets
+        packed, padded = shape[:2], shape[2:] or shape[1:]
+        inputs, targets = super()._collate(rows, shard, padded)
+        chosen, is_real = rows[shard % len(rows)], (shard < len(rows))[:, None]
+        spans = self._spans[chosen]
+        firsts = shapes.first_fit(self._lengths(rows, shard), packed[1])
+        starts = firsts[:, None] + spans.cumsum(axis=1) - spans
+        lengths = is_real * (spans - self._has_several_texts)
+        return Packed.of(inputs, starts, lengths, packed, padded[: spans.shape[1]]), targets
 
     def _fit(self, lengths: np.ndarray) -> list[Shape]:
         """Each batch's cheapest shape. Rare batches that none fits share a roomy one."""
@@ -245,6 +270,8 @@ def is_long(data: Dataset) -> np.ndarray:
 
 
 def can_pack(data: Dataset) -> bool:
+    if data.lengths.shape[1] > 1:
+        return not is_long(data).any()
     return bool(data.lengths.max() <= _LONGEST_PACKED_TEXT)
 
 

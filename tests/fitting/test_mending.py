@@ -157,8 +157,9 @@ def test_the_files_classes_are_read_in_the_models_order(cli, tmp_path):
     flags += f"--workdir={tmp_path}/run", "--config.train.steps=1", "--config.runtime.max_shapes=1"
     status, _, error = cli("fit", *flags)
     assert (status, "--label_map=up=b,down=a" in error) == (2, True)
-    absent = "--shortcut=tokens:zorp", "--config.options.method.edits=20", "--config.strength=1"
+    absent = "--shortcut=tokens:zorp", "--config.options.method.edits=20", "--config.strength=0"
     assert cli("fit", *flags, *absent, "--label_map=up=b,down=a")[0] == 0
+    assert "the original, unchanged" in of_run(RunFolder(tmp_path / "run")).headline
     outcomes = RunFolder(tmp_path / "run").original.outcomes("dev")
     assert outcomes["gold"] == [
         {"no": "down", "yes": "up"}[t.split()[-1]] for t in outcomes["text"]

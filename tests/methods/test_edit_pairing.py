@@ -7,7 +7,8 @@ import pytest
 from scipy import special
 
 from debias_jax.data.examples import TextExample
-from debias_jax.methods.hard_edits import harder
+from debias_jax.methods.counterfactual import _of_edits
+from debias_jax.methods.hard_edits import Study, harder
 from debias_jax.methods.pairing import Edits, corrected
 from debias_jax.parts.method import Pair
 
@@ -80,3 +81,11 @@ def test_real_rows_keep_their_log_odds_unless_they_are_wrong_or_short_of_a_margi
     gold = np.array([[True, False]] * 5 + [[False, False]])
     held = corrected(two(*1 / (1 + np.exp(-log_odds))), gold, margins[:, None])
     np.testing.assert_allclose(held[:, 0] - held[:, 1], [5, 0.5, 1, 3, 3, -4])
+
+
+@pytest.mark.parametrize(("is_signal", "expected"), [(RUDE, -2.0), (RUDE & False, -4.0)])
+def test_a_paired_edit_keeps_a_part_of_its_push_only_if_the_cue_is_signal(is_signal, expected):
+    scored = edits(special.expit([-4.0]), [False], special.expit(1.0))
+    study = Study([Pair(None, None)], scored, is_signal, scored.pairing(is_signal))
+    rude, fine = _of_edits(study, margin=3, kept_of_a_signal=0.4).reference[0]
+    assert rude - fine == pytest.approx(expected)

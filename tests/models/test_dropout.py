@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from debias_jax.models.dropout import Dropout, keep_mask, variational_dropout
+from debias_jax.models.dropout import Dropout, Owners, keep_mask, variational_dropout
 
 SHAPE = (500, 512)
 NOISE = 5 / np.sqrt(np.prod(SHAPE))
@@ -37,8 +37,8 @@ def test_variational_dropout_has_one_mask_per_text_and_keeps_the_mean():
     class Pair(nn.Module):
         @nn.compact
         def __call__(self):
-            second = jnp.tile(jnp.array([False, False, True, True]), (50, 1))
-            return variational_dropout(0.2, jnp.ones((50, 4, 100)), second)
+            owners = Owners(jnp.arange(200).reshape(50, 4) // 2, 100)
+            return variational_dropout(0.2, jnp.ones((50, 4, 100)), owners)
 
     dropped = Pair().apply({}, rngs={"dropout": jax.random.key(0)})
     assert (dropped[:, ::2] == dropped[:, 1::2]).all()

@@ -1,8 +1,11 @@
+import functools
+
 import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from debias_jax.architectures.word_features import WordFeaturizer
 from debias_jax.data.word_vectors import GeneratedVectors
@@ -13,6 +16,10 @@ from debias_jax.models.gate import Gate
 from debias_jax.models.lstm import BiLSTM
 from debias_jax.models.outputs import States
 from debias_jax.models.word_embedder import WordEmbedder, WordInputs
+from debias_jax.models.word_rows import rows_of
+from debias_jax.parts import Encoded
+from debias_jax.training.batching import PackedBatcher
+from debias_jax.training.shapes import ShapeBudget
 
 PAIRS = [
     ("Who saw the incomprehensibilities?", "The cat saw the dog, and the dog ran."),
@@ -39,6 +46,34 @@ def test_bidaf_and_its_gate_do_not_depend_on_padding_or_on_other_rows():
     other = jax.jit(model.apply)(variables, collate(rows, extra=3))
     chex.assert_trees_all_close(other.logits[..., :4], output.logits[rows, ..., :4], atol=1e-5)
     chex.assert_trees_all_close(Gate().apply(gate_variables, other.hidden), gate[rows], atol=1e-5)
+
+
+@pytest.mark.parametrize("layout", [(1,), (2,)])
+def test_a_packed_bidaf_has_the_padded_ones_outputs_and_gradients(layout):
+    model = BiDAF(EMBEDDER, 3, 6, connections="residual")
+    variables = jax.jit(model.init)(jax.random.key(0), collate(ROWS))
+    batcher = PackedBatcher(Encoded(TEXTS), [ROWS], layout, ShapeBudget(1), batch_size=3)
+    inputs, _, is_real = jax.tree.map(lambda array: jnp.asarray(array[-1]), batcher(ROWS))
+    assert inputs.sources.size < inputs.destinations.size
+
+    @jax.jit
+    @functools.partial(jax.value_and_grad, has_aux=True)
+    def total(variables, inputs):
+        output = model.apply(variables, inputs)
+        parts = [States(output.logits.swapaxes(1, 2), output.hidden[1].mask), *output.hidden]
+        kept = [values * (mask & is_real[:, None])[..., None] for values, mask in parts]
+        return sum(jnp.sin(values).sum() for values in kept), kept
+
+    found, expected = total(variables, inputs), total(variables, inputs.padded)
+    chex.assert_trees_all_close(found, expected, atol=1e-4)
+
+
+def test_each_packed_text_has_a_dropout_mask_of_its_own():
+    batcher = PackedBatcher(Encoded(TEXTS), [ROWS], (1,), ShapeBudget(1), batch_size=3)
+    inputs = jax.tree.map(lambda array: jnp.asarray(array[0]), batcher(ROWS).inputs)
+    owners = rows_of(inputs).owners
+    counts = np.bincount(owners.texts[inputs.sources >= 0], minlength=owners.total)
+    assert sorted(counts) == sorted(TEXTS.lengths.ravel())
 
 
 def test_reading_each_distinct_word_once_matches_reading_every_token():

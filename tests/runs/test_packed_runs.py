@@ -98,3 +98,15 @@ def test_its_step_has_only_the_used_pieces_and_is_compiled_before_it_is_called(s
     assert not compiled
     # The step donates its state, and the next run starts from the same pretrained weights.
     chex.assert_trees_all_equal(run.prepared.model.pretrained(), before)
+
+
+def test_a_plain_run_has_the_products_step_and_its_biases_say_nothing():
+    def step_and_bias(method):
+        settings = load_settings("quickstart", {"method": method, "with_baseline": False})
+        trainer = compile.untrained_run(settings, Devices(), None).trainer
+        step = trainer.mapped_step.lower(*trainer.arguments()[0]).as_text()
+        return step, np.ptp(trainer.batch(0).targets.biases[0])
+
+    (plain, of_plain), (product, of_product) = map(step_and_bias, ("none", "bias_product"))
+    assert plain == product
+    assert of_plain == 0 < of_product
