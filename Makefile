@@ -38,5 +38,5 @@ requirements: .venv/installed
 	touch $@
 
 .venv/torch: .venv/installed
-	$(BIN)/python -m pip install --quiet accelerate==1.16.0 peft torch==2.13.0
+	$(BIN)/python -m pip install --quiet accelerate==1.16.0 onnx onnxruntime peft torch==2.13.0
 	touch $@

@@ -78,6 +78,16 @@ def _metric(run: Path, name: str, split: str = "dev") -> float:
     return json.loads((run / "metrics.json").read_text())[split][name]
 
 
+def _train_and_dev(place: Place, data: str, rows: int) -> dict[str, Path]:
+    """A tenth of the rows is held out, as `fit` would do itself."""
+    table = inputs.natural(data, place.data_dir)
+    held, rest = table[: len(table) // 10], table[len(table) // 10 :]
+    return {
+        "train": inputs.write_table(place.folder / "train.csv", rest, place.scaled(rows * 9 // 10)),
+        "dev": inputs.write_table(place.folder / "dev.csv", held, place.scaled(rows // 10)),
+    }
+
+
 def fit(
     place: Place,
     *,
@@ -88,13 +98,7 @@ def fit(
     learning_rate: float = 3e-4,
     shortcut: str | None = None,
 ) -> Job:
-    """A tenth of the rows is held out, as `fit` would do itself."""
-    table = inputs.natural(data, place.data_dir)
-    held, rest = table[: len(table) // 10], table[len(table) // 10 :]
-    files = {
-        "train": inputs.write_table(place.folder / "train.csv", rest, place.scaled(rows * 9 // 10)),
-        "dev": inputs.write_table(place.folder / "dev.csv", held, place.scaled(rows // 10)),
-    }
+    files = _train_and_dev(place, data, rows)
     training = {"epochs": epochs, "learning_rate": learning_rate, "batch_size": 32}
     model = {"encoder": encoder, "max_tokens": _MOST_TOKENS}
     keys: dict[str, object] = {f"train.{name}": value for name, value in training.items()}
@@ -114,6 +118,23 @@ def fit(
                 "fit", **files, **training, **model, shortcut=shortcut or "", output=out
             )
         },
+        lambda out: {method: _metric(out / run, "accuracy") for method, run in runs.items()},
+    )
+
+
+def mend(place: Place, rows: int = 6_000) -> Job:
+    """Both sides train two of MiniLM's six layers, on all the rows and at full strength."""
+    model, files = _exported_minilm(place), _train_and_dev(place, "hatexplain", rows)
+    keys: dict[str, object] = {"strength": 1, "train.holdout": 0, "train.focus": place.scaled(rows)}
+    runs = {"original": "original", "none": "baseline", "bias_product": "."}
+    train, dev = (arithmetic.of_encoder(MINILM, file) for file in files.values())
+    given = {**files, "model": model, "text": "text", "label": "label", "shortcut": "column:group"}
+    return Job(
+        place.scaled(rows),
+        _MODELS[MINILM],
+        (4 * (train + dev) + 2 * (2 * PASSES_IN_TRAINING * train + len(runs) * dev)) / 6,
+        lambda out: _ours("fit", keys, **given, workdir=out),
+        {"peer": lambda out: _peer("mend", **files, model=model, shortcut="group", output=out)},
         lambda out: {method: _metric(out / run, "accuracy") for method, run in runs.items()},
     )
 
@@ -177,11 +198,16 @@ def sweep(place: Place) -> Job:
     )
 
 
-def predict(place: Place, *, rows: int) -> Job:
+def predict(place: Place, *, rows: int, against_onnx: bool = False) -> Job:
     model, count = _exported_minilm(place), place.scaled(rows)
     table = inputs.natural("hatexplain", place.data_dir)
     file = inputs.write_table(place.folder / "rows.csv", table, count)
     flags = {"model": model, "input": file}
+    peer, peers_model = "predict", model
+    if against_onnx:
+        peer, peers_model = "predict_onnx", place.folder / "onnx"
+        process.run(_peer("to_onnx", model=model, output=peers_model), os.environ)
+    peers_flags = flags | {"model": peers_model}
 
     def scores(out: Path) -> dict[str, float]:
         with (out / "predictions.csv").open(newline="", encoding="utf-8") as file:
@@ -193,13 +219,13 @@ def predict(place: Place, *, rows: int) -> Job:
         _MODELS[MINILM],
         arithmetic.of_encoder(MINILM, file),
         lambda out: _ours("predict", {}, **flags, output=out / "predictions.csv"),
-        {"peer": lambda out: _peer("predict", **flags, output=out / "predictions.csv")},
+        {"peer": lambda out: _peer(peer, **peers_flags, output=out / "predictions.csv")},
         scores,
     )
 
 
 def _exported_minilm(place: Place) -> Path:
-    """A briefly trained classifier, which the jobs that predict share."""
+    """A briefly trained classifier, which the jobs that predict or mend share."""
     model = place.folder.parent / "minilm"
     if not model.exists():
         run = place.folder / "trained"
@@ -219,6 +245,8 @@ TRAINING_JOBS: dict[str, Callable[[Place], Job]] = {
     "sweep": sweep,
 }
 JOBS: dict[str, Callable[[Place], Job]] = TRAINING_JOBS | {
+    "mend": mend,
     "predict_100": functools.partial(predict, rows=100),
     "predict_20000": functools.partial(predict, rows=20_000),
+    "predict_20000_onnx": functools.partial(predict, rows=20_000, against_onnx=True),
 }

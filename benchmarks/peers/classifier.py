@@ -1,7 +1,5 @@
 """A `transformers` classifier: its rows, its tokens and its predictions."""
 
-import csv
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,11 +11,6 @@ from benchmarks.peers import loop
 
 logging.set_verbosity_error()
 logging.disable_progress_bar()
-
-
-def read_table(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 def load(name: str, **config: Any) -> Any:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import BertTokenizer
 
-from benchmarks.peers import classifier, loop
+from benchmarks.peers import classifier, loop, tables
 
 
 def shortcut_evidence(values: list[str], classes: np.ndarray) -> np.ndarray:
@@ -50,17 +50,17 @@ def fine_tune(
 
 def main(flags: argparse.Namespace) -> None:
     loop.tune()
-    tables = classifier.read_table(flags.train), classifier.read_table(flags.dev)
-    labels = sorted({row["label"] for row in tables[0]})
-    classes, dev_classes = (np.array([labels.index(r["label"]) for r in rows]) for rows in tables)
+    files = tables.read(flags.train), tables.read(flags.dev)
+    labels = sorted({row["label"] for row in files[0]})
+    classes, dev_classes = (np.array([labels.index(r["label"]) for r in rows]) for rows in files)
     tokenizer = BertTokenizer.from_pretrained(flags.encoder)
     tokens, dev_tokens = (
         classifier.Tokens(tokenizer, [row["text"] for row in rows], max_tokens=flags.max_tokens)
-        for rows in tables
+        for rows in files
     )
     biases = {"none": np.zeros((len(classes), len(labels)))}
     if flags.shortcut:
-        values = [row[flags.shortcut] for row in tables[0]]
+        values = [row[flags.shortcut] for row in files[0]]
         biases["bias_product"] = shortcut_evidence(values, classes)
     scores = {}
     for method, bias in biases.items():

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import BertTokenizer
 
-from benchmarks.peers import classifier, loop
+from benchmarks.peers import classifier, loop, tables
 
 METHODS = ("none", "bias_product", "learned_mixin_h")
 _LABELS = ("entailment", "contradiction", "neutral")
@@ -23,7 +23,7 @@ class Pairs(classifier.Tokens):
     """Each hypothesis starts with a digit, whose token is swapped in place for each run."""
 
     def __init__(self, tokenizer: BertTokenizer, path: Path) -> None:
-        rows = classifier.read_table(path)
+        rows = tables.read(path)
         premises, hypotheses = [r["premise"] for r in rows], [f"0 {r['hypothesis']}" for r in rows]
         super().__init__(tokenizer, premises, hypotheses, max_tokens=128)
         self.classes = np.array([_LABELS.index(row["label"]) for row in rows])
