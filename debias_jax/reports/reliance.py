@@ -60,7 +60,7 @@ def _details(entry: Record, models: Mapping[str, str]) -> Section:
         f"{entry['file']}."
     ]
     if cues := entry.get("cues"):
-        parts.append(f"It tries {cues} cue(s): those that predict a label, or if none does, all.")
+        parts.append(f"It tries {cues} cue(s).")
     scores = [
         [name, *(f"{score:.1f}" for score in entry[key]["scores"].values())]
         for key, name in models.items()

@@ -32,7 +32,7 @@ _SWAPPED_SHARE, _EDITS_OF_A_SENTENCE = 0.3, 2
 _RARER_SHARE = 0.4
 """Of the sentences without a cue, those from rows outside the commonest class."""
 _LONGEST_CUE = 60
-_FRAGMENT_WORDS, _SCREENED_FOR_ONE = 4, 3
+_FRAGMENT_WORDS, _SCREENED_FOR_ONE, _TESTED_CUES = 4, 3, 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,8 +93,11 @@ class Editor:
             return cls(shortcut, edit)
         words = collections.Counter(w for r in rows for w in segments.words(" ".join(r.texts)))
         common = frozenset(dict(words.most_common(_COMMON_WORDS)))
-        planting = Planting(swap.shortcut, cues, [1.0] * len(cues), swap.neutral_words, common)
-        planting = _aimed(planting, model, functools.partial(_probe_sentences, rows))
+        neutral_words = _ignored(
+            model, swap.neutral_words, _probe_sentences(rows, random.Random(0))
+        )
+        planting = Planting(swap.shortcut, cues, [1.0] * len(cues), neutral_words, common)
+        planting = dataclasses.replace(planting, weights=_chances(_moves(model, planting, rows)))
         description = (
             "a cue is put into a short sentence, most often one that moved the first model"
         )
@@ -147,9 +150,14 @@ class FragmentEditor(Editor):
             return None
         if not (probes := _doubtful(model, planting, corpus.train, _PROBE_SENTENCES)):
             return None
+        aimed = dataclasses.replace(
+            planting,
+            weights=_chances(_departures(model, planting, probes) ** 2),
+            neutral_words=_ignored(model, planting.neutral_words, probes),
+        )
         edit = editor.edit._replace(
             description="a cue is put into a few words of a row that the first model is unsure of",
-            apply=_aimed(planting, model, lambda draw: probes),
+            apply=aimed,
         )
         return cls(editor.shortcut, edit, model)
 
@@ -158,6 +166,15 @@ class FragmentEditor(Editor):
         return _repeated(
             _doubtful(self.model, planting, rows, count // _EDITS_OF_A_SENTENCE), count
         )
+
+    def for_testing(self) -> Edit:
+        """With only the cues that moved the model most in training rows, since most move none."""
+        edit = super().for_testing()
+        planting = cast(Planting, edit.apply)
+        worst = np.argsort(planting.weights)[::-1][:_TESTED_CUES]
+        cues, weights = ([each[at] for at in worst] for each in (planting.cues, planting.weights))
+        tested = dataclasses.replace(planting, cues=cues, weights=weights)
+        return edit._replace(apply=tested, cues=len(cues))
 
 
 def edits_of(editors: Sequence[Editor], rows: Sequence[TextRow], count: int) -> list[Pair]:
@@ -201,16 +218,6 @@ def _probe_sentences(rows: Sequence[TextRow], draw: random.Random) -> Sequence[T
     return snippets(draw.sample(rows, len(rows)), _PROBE_WORDS)[:_PROBE_SENTENCES] or rows
 
 
-def _aimed(
-    planting: Planting, model: Probabilities, probes: Callable[[random.Random], Sequence[TextRow]]
-) -> Planting:
-    """With the neutral words that the model ignores, and the cues weighted by how they move it."""
-    neutral_words = _ignored(model, planting.neutral_words, probes(random.Random(0)))
-    planting = dataclasses.replace(planting, neutral_words=neutral_words)
-    draw = random.Random(0)
-    return dataclasses.replace(planting, weights=_weights(model, planting, probes(draw), draw))
-
-
 def _ignored(model: Probabilities, words: Sequence[str], sentences: Sequence[TextRow]) -> list[str]:
     """Those that do not move the model. A word that is neutral in a small file may not be to it."""
     sentences = sentences[:_PROBES_OF_A_FILLER]
@@ -226,10 +233,10 @@ def _ignored(model: Probabilities, words: Sequence[str], sentences: Sequence[Tex
     return list(itertools.compress(words, moves <= limit))
 
 
-def _weights(
-    model: Probabilities, planting: Planting, sentences: Sequence[TextRow], draw: random.Random
-) -> list[float]:
-    """Each cue's chance of being drawn, from a few very short sentences with it and without."""
+def _moves(model: Probabilities, planting: Planting, rows: Sequence[TextRow]) -> np.ndarray:
+    """How far each cue moves the model, in a few very short sentences with it and without."""
+    draw = random.Random(0)
+    sentences = _probe_sentences(rows, draw)
     probes = [
         version
         for cue in planting.cues
@@ -237,5 +244,21 @@ def _weights(
         for version in planting.plant(sentence, cue)[:2]
     ]
     answers = model(probes).reshape(len(planting.cues), _PROBES, 2, -1)
-    moves = np.abs(answers[:, :, 0] - answers[:, :, 1]).max(axis=-1).mean(axis=1) + 1e-9
+    return np.abs(answers[:, :, 0] - answers[:, :, 1]).max(axis=-1).mean(axis=1)
+
+
+def _departures(model: Probabilities, planting: Planting, probes: Sequence[TextRow]) -> np.ndarray:
+    """How far each cue takes the model from the typical cue, in the same few fragments.
+
+    Any word may move a doubtful fragment, so a twin would measure little but its own noise.
+    """
+    probes = probes[: 2 * _PROBES]
+    planted = [planting.plant(probe, cue).edited for cue in planting.cues for probe in probes]
+    answers = model(planted).reshape(len(planting.cues), len(probes), -1)
+    return np.abs((answers - np.median(answers, axis=0)).mean(axis=1)).max(axis=-1)
+
+
+def _chances(moves: np.ndarray) -> list[float]:
+    """Each cue's chance of being drawn."""
+    moves = moves + 1e-9
     return ((1 - _EVEN_SHARE) * moves / moves.sum() + _EVEN_SHARE / len(moves)).tolist()
