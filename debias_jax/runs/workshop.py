@@ -12,7 +12,8 @@ from debias_jax.parts.method import Pair, Params, Teacher
 from debias_jax.progress import silenced
 from debias_jax.ragged import Ragged
 from debias_jax.runs.prepare import Prepared
-from debias_jax.shortcuts.counterfactuals import Editor, FragmentEditor, Probabilities, edits_of
+from debias_jax.shortcuts.counterfactuals import Editor, FragmentEditor, edits_of
+from debias_jax.shortcuts.probing import Probabilities
 from debias_jax.training.inference import Outputs, Predictor
 
 

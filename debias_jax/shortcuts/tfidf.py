@@ -6,6 +6,7 @@ are learned linear functions of `s`, `log(s + 0.1)` and `log(s + 0.1 + exp(o))`.
 
 import collections
 import dataclasses
+import functools
 import hashlib
 import itertools
 from collections.abc import Iterable, Sequence
@@ -90,6 +91,7 @@ def _hash(term: str) -> str:
     return hashlib.blake2b(term.encode(errors="replace"), digest_size=8).hexdigest()
 
 
+@functools.lru_cache(maxsize=2**16)
 def _is_number(word: str) -> bool:
     # Ordinals such as "19th" are adjectives to a tagger.
     digits = word[0].isdigit() and not word.endswith(("st", "nd", "rd", "th"))
