@@ -95,9 +95,10 @@ def compare(
         }
         models = {side: model.for_scoring(split) for side, model in models.items()}
         split = _unseen(split, list(models.values()))
-        pair = _score_both(
-            list(models.values()), split, columns, label_map, groups_in(split, group)
-        )
+        groups = groups_in(split, group)
+        if not group and is_table and parsed and all(s.is_of_words for s in parsed):
+            groups = Groups.by_cue(any(s.locate(row) for s in parsed) for row in split.examples)
+        pair = _score_both(list(models.values()), split, columns, label_map, groups)
         reliance = _stress(parsed, split, models, columns, label_map, workdir, max_examples)
         comparison = Comparison.of([pair], reliance["stress_sets"])
         texts = [example.texts for example in split.examples]

@@ -104,9 +104,10 @@ def counterfactual(
 def _of_edits(study: Study, margin: float, kept_of_a_signal: float) -> _Lessons:
     pairs, scored, is_signal, (is_paired, is_kept, is_in_doubt) = study
     kept = corrected(scored.edited, scored.upheld(is_signal), margin)
-    left = kept_of_a_signal * is_signal.any(axis=-1, keepdims=True)
-    paired = scored.neutral + left * (scored.edited - scored.neutral)
+    paired = scored.softened(kept_of_a_signal * is_signal.any(axis=-1, keepdims=True))
     reference = np.where(by_row(is_paired, kept), paired, kept)
+    is_labelled = scored.gold.any(axis=-1, keepdims=True)  # The others' signal is unknown.
+    reference = np.where(is_labelled, reference, scored.edited)
     paired_repeats = 1 + np.round((_FLIPPED_REPEATS - 1) * scored.moves).astype(int)
     kept_repeats = np.where(is_in_doubt, _TIPPED_REPEATS, 1)
     repeats = np.select([is_paired, is_kept], [paired_repeats, kept_repeats], 0)

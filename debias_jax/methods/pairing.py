@@ -24,7 +24,7 @@ _CLEAR_SHARE = 0.92
 _HOSTILE = 0.1
 """The chance of the class from which a cue may tip a sentence of a row that has it."""
 _SURE = 0.88
-_CORRECTED_MARGIN = 1.0
+_CORRECTED_MARGIN, _CLEAR_LEAD = 1.0, 2.5
 
 
 class Edits(NamedTuple):
@@ -76,6 +76,13 @@ class Edits(NamedTuple):
             is_in_doubt=~is_clear & (chance < _SURE),
         )
 
+    def softened(self, share: np.ndarray | float) -> np.ndarray:
+        """The twins' scores, with a share of each cue's push that leaves their answers clear."""
+        pushed = self.neutral + share * (self.edited - self.neutral)
+        is_answer = self.neutral == self.neutral.max(axis=-1, keepdims=True)
+        lead = np.minimum(self.neutral - _rival(self.neutral, is_answer), _CLEAR_LEAD)
+        return np.where(is_answer, np.maximum(pushed, _rival(pushed, is_answer) + lead), pushed)
+
     def upheld(self, is_signal: np.ndarray) -> np.ndarray:
         """The gold classes that a kept edit has: those of the teacher, and its twin's likeliest."""
         is_answered = self.edited == self.edited.max(axis=-1, keepdims=True)
@@ -105,9 +112,13 @@ def by_row(values: Any, like: Array | np.ndarray) -> Any:
 
 def corrected(log_probs: np.ndarray, gold: np.ndarray, margins: np.ndarray | float) -> np.ndarray:
     """Scores in which the gold class leads by its margin, or by a little if it did not lead."""
-    rival = np.max(log_probs, axis=-1, keepdims=True, where=~gold, initial=-np.inf)
+    rival = _rival(log_probs, gold)
     least = rival + np.where(log_probs < rival, np.maximum(margins, _CORRECTED_MARGIN), margins)
     return np.where(gold, np.maximum(log_probs, least), log_probs)
+
+
+def _rival(scores: np.ndarray, is_chosen: np.ndarray) -> np.ndarray:
+    return np.max(scores, axis=-1, keepdims=True, where=~is_chosen, initial=-np.inf)
 
 
 def _most(values: np.ndarray) -> np.ndarray:

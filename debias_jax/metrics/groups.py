@@ -24,6 +24,10 @@ class Groups:
     """`[rows, groups]`, true where the row is in the group."""
 
     @classmethod
+    def by_cue(cls, has_cue: Iterable[bool]) -> "Groups":
+        return cls.of([[WITH_CUE if has else WITHOUT_CUE] for has in has_cue])
+
+    @classmethod
     def of(cls, rows: Sequence[Iterable[str]]) -> "Groups":
         """From the names of each row's groups."""
         names = tuple(sorted({name for row in rows for name in row}))

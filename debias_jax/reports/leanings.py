@@ -13,7 +13,8 @@ _MEANING = (
     "rows, than a neutral word does. The labels justify as much as rows with the cue lean that way "
     "themselves, for no other reason. The excess is what is left, and it counts for less if few "
     "rows speak against the cue. Those few may be insults that the raters let pass, so read them "
-    "before you train against it."
+    "before you train against it. A word of a built-in list is presumed neutral, so there it is "
+    "the justified part that counts for less."
 )
 
 

@@ -132,6 +132,9 @@ class Story:
                 f"Most was lost on the {rows_of(cell, self.columns)}: {wrong:.0f} in 1,000 are "
                 f"wrong, up from {were_wrong:.0f}."
             )
+        level = (changes.get(rate + BALANCED) for rate in (AT_NEW_RATE, AT_OLD_RATE))
+        if (fallen := [c for c in level if c and c.fell]) and not changes[BALANCED].fell:
+            sentences.append(_went("at equal false-positive rates, balanced accuracy", fallen[0]))
         return sentences
 
     def _remaining(self) -> list[str]:

@@ -163,7 +163,7 @@ def of_run(folder: RunFolder) -> Verdict | None:
             points["Judged on"] += f" {doubt}"
             is_gain = outcome in (Conclusion.HELPED, Conclusion.STILL_LEANS)
             outcome = Conclusion.UNPROVEN if is_gain else outcome
-        points["What it cost"] += _price_in_domain(folder, sets)
+        points["What it cost"] += _price_in_domain(folder, sets) + _risk_of_blindness(folder)
         points["Judged on"] += _noise_left_out(folder.settings(), split, comparison.seeds)
     if rival := _beside_linear(folder, split):
         points["What remains"] = f"{points.get('What remains', '')} {rival}".strip()
@@ -253,6 +253,16 @@ def _doubt_of_mending(folder: RunFolder, comparison: Comparison) -> str | None:
     return (
         f"The cues do go with “{shortened(labels[0])}” in the training rows, and too few such rows "
         "are here to show whether the model still recognises them."
+    )
+
+
+def _risk_of_blindness(folder: RunFolder) -> str:
+    """Sentences to add, if the cues that were trained against are also signal."""
+    if not (labels := folder.signal_labels()):
+        return ""
+    return (
+        f" Expect it to miss more “{shortened(labels[0])}” rows that only their cue marks, as with "
+        "polite hate of a group. Most files have too few to show that, so compare on such rows."
     )
 
 

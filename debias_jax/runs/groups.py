@@ -8,7 +8,6 @@ from debias_jax.data.groups import column_values, groups_in
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.errors import UserError
 from debias_jax.metrics import Groups
-from debias_jax.metrics.groups import WITH_CUE, WITHOUT_CUE
 from debias_jax.parts import Split, Task
 from debias_jax.ragged import Ragged
 from debias_jax.runs.components import Components
@@ -52,9 +51,7 @@ def by_cue(split: Split, components: Components, settings: Settings) -> Groups |
         return None
     if settings.table.group:
         return None
-    return Groups.of(
-        [[WITH_CUE if has else WITHOUT_CUE] for has in components.has_cue(split.examples)]
-    )
+    return Groups.by_cue(components.has_cue(split.examples))
 
 
 def groups_of(

@@ -79,6 +79,7 @@ def test_the_report_sets_it_beside_the_original_and_a_control(mended):
     found = of_run(mended)
     assert found.headline.startswith("Ship the mended model")
     assert "Training as long without debiasing" in found.points["What changed"]
+    assert "Expect it to miss more “rude” rows" in found.points["What it cost"]
     assert mended.baseline.settings().train.steps == mended.settings().train.steps
     tried = json.loads(mended.strength.read_text())["tried"]
     assert tried[0]["flips"] > 50 > 10 > tried[-1]["flips"]
@@ -93,6 +94,7 @@ def test_it_is_scored_again_and_compared(cli, fearful, mended, tmp_path):
     given = {"text": "text", "label": "rude,spam", "shortcuts": SPEC, "workdir": tmp_path}
     record = debias_jax.compare(fearful / "export", mended.path, later, **given)
     assert record["verdict"]["outcome"] == "helped"
+    assert "worst_group_accuracy" in record["gains"]
 
 
 @pytest.mark.slow

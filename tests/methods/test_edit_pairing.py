@@ -83,9 +83,25 @@ def test_real_rows_keep_their_log_odds_unless_they_are_wrong_or_short_of_a_margi
     np.testing.assert_allclose(held[:, 0] - held[:, 1], [5, 0.5, 1, 3, 3, -4])
 
 
-@pytest.mark.parametrize(("is_signal", "expected"), [(RUDE, -2.0), (RUDE & False, -4.0)])
-def test_a_paired_edit_keeps_a_part_of_its_push_only_if_the_cue_is_signal(is_signal, expected):
-    scored = edits(special.expit([-4.0]), [False], special.expit(1.0))
-    study = Study([Pair(None, None)], scored, is_signal, scored.pairing(is_signal))
+@pytest.mark.parametrize(
+    ("is_signal", "twin", "edited", "expected"),
+    [(True, -7, 1, -3.8), (False, -7, 1, -7), (True, -5, 9, -2.5), (True, -1, 3, -1)],
+)
+def test_a_paired_edit_keeps_a_part_of_a_signals_push_and_its_twins_answer(
+    is_signal, twin, edited, expected
+):
+    scored, signal = edits(special.expit([twin]), [False], special.expit(edited)), RUDE & is_signal
+    study = Study([Pair(None, None)], scored, signal, scored.pairing(signal))
     rude, fine = _of_edits(study, margin=3, kept_of_a_signal=0.4).reference[0]
     assert rude - fine == pytest.approx(expected)
+
+
+def test_a_label_that_the_file_lacks_keeps_the_teachers_answer_for_an_edit():
+    gold = np.array([[[False, True], [False, False]]])
+    scored, no_signal = (
+        Edits(two(0.9, 0.8)[None], two(0.1, 0.2)[None], gold),
+        np.zeros((2, 2), bool),
+    )
+    study = Study([Pair(None, None)], scored, no_signal, scored.pairing(no_signal))
+    reference = _of_edits(study, margin=3, kept_of_a_signal=0.4).reference[0]
+    np.testing.assert_allclose(np.exp(reference[:, 0]), [0.1, 0.8])
