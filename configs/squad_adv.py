@@ -47,7 +47,6 @@ def get_config(preset: str = "") -> ConfigDict:
     }
     config.runtime = {"pack": by_model(False, True)}  # The paper batches by length.
     small = NARROW_READER | {
-        "runtime.pack": True,
         "transformer.encoder": TWO_LAYER_BERT,
         "train.epochs": by_model(1.5, 1),
         "train.learning_rate": by_model(4e-3, 5e-4),

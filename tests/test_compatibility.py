@@ -232,7 +232,7 @@ def test_a_run_of_format_2_is_scored_again_and_its_training_rows_are_not(cli, pr
 
 @pytest.mark.parametrize(("model", "packs"), [("bidaf", False), ("transformer", True)])
 def test_a_bidaf_of_format_2_resumes_on_padded_batches(model, packs):
-    config = load_settings("squad_adv:small", {"model": model}).model_dump()
+    config = load_settings("squad_adv:small", {"model": model, "runtime.pack": True}).model_dump()
     record = migrate({"format_version": 2, "labels": [], "config": config})
     assert record["config"]["runtime"]["pack"] is packs
 

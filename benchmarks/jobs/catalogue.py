@@ -232,7 +232,9 @@ def _exported_minilm(place: Place) -> Path:
         small = dataclasses.replace(place, scale=min(place.scale, 1))
         job = fit(small, rows=1_000, encoder=MINILM, epochs=1, learning_rate=1e-4)
         process.run(launched(job.ours(run)), os.environ)
-        process.run(launched(_ours("export", {}, workdir=run, output=model)), os.environ)
+        process.run(
+            launched(_ours("export", {}, workdir=run, output=model, force=True)), os.environ
+        )
     return model
 
 
