@@ -64,11 +64,14 @@ def _stress_sets(workshop: Workshop, signal: Sequence[str]) -> dict[str, StressS
     shortcuts, dev = prepared.components.shortcuts, prepared.corpus.splits["dev"].examples
     without_signal = [row for row in dev if not signal or {*signal}.isdisjoint(_labels_of(row))]
     editors = workshop.word_editors if prepared.settings.mends else []
-    made = {e.shortcut.spec: _planted(workshop, e, without_signal or dev) for e in editors}
+    made: dict[str, StressSet | None] = {}
     for editor in workshop.fragment_editors if editors and not signal else ():
         stress = _planted(workshop, editor, dev)
         if stress and len(stress.rows) >= _LEAST_ROWS:
             made[editor.shortcut.spec] = stress
+    for editor in editors:
+        if editor.shortcut.spec not in made:
+            made[editor.shortcut.spec] = _planted(workshop, editor, without_signal or dev)
     rows = _few(dev, len(shortcuts))
     return {s.spec: made.get(s.spec) or s.stress_set(prepared.corpus, rows) for s in shortcuts}
 
