@@ -19,7 +19,7 @@ class Packed(NamedTuple):
     """
 
     padded: Any
-    """Arrays of `[batch, length]`. An example's several texts count as lying side by side."""
+    """Arrays of `[batch, length]`."""
     sources: Int[Array | np.ndarray, "rows length"]
     """Each packed token's index in the flattened padded batch, or `EMPTY`."""
     destinations: Int[Array | np.ndarray, "batch length"]
@@ -32,30 +32,20 @@ class Packed(NamedTuple):
         starts: np.ndarray,
         lengths: np.ndarray,
         shape: Sequence[int],
-        widths: Sequence[int] = (),
+        padded_length: int | None = None,
     ) -> "Packed":
         """Packs into rows whose shape is `(rows, length)`.
 
         Args:
-            starts: Each text's place in the flattened rows, as `[batch]` or `[batch, texts]`.
-            widths: The padded length of each text. By default there is one, as long as a row.
+            starts: Each text's place in the flattened rows.
+            padded_length: By default, as long as a row.
         """
-        widths = widths or shape[1:]
-        text = np.repeat(np.arange(len(widths)), widths)
-        steps = np.concatenate([np.arange(width) for width in widths])
-        starts, lengths = (values.reshape(len(values), -1)[:, text] for values in (starts, lengths))
-        is_real = steps < lengths
-        destinations = np.where(is_real, starts + steps, EMPTY).astype(np.int32)
+        steps = np.arange(padded_length or shape[1])
+        is_real = steps < lengths[:, None]
+        destinations = np.where(is_real, starts[:, None] + steps, EMPTY).astype(np.int32)
         sources = np.full(shape, EMPTY, np.int32)
         sources.flat[destinations[is_real]] = np.flatnonzero(is_real)
         return cls(padded, sources, destinations)
-
-    def part(self, start: int, length: int) -> "Packed":
-        """The same rows, as if the padded batch had only so many columns from `start` on."""
-        column = self.positions - start
-        is_within = (self.texts >= 0) & (column >= 0) & (column < length)
-        sources = jnp.where(is_within, self.texts * length + column, EMPTY)
-        return Packed(self.padded, sources, self.destinations[:, start : start + length])
 
     @property
     def texts(self) -> Int[Array, "rows length"]:
@@ -79,8 +69,26 @@ class Packed(NamedTuple):
         return _move(states, self.destinations.ravel(), self.sources.ravel())
 
 
+class PackedTexts(NamedTuple):
+    """A padded batch whose examples have several texts, which all share the packed rows."""
+
+    padded: Any
+    parts: tuple[Packed, ...]
+    """Where the first texts lie, and where the second ones do."""
+    owners: Int[Array | np.ndarray, "rows length"]
+    """The number of each token's text, among all."""
+
+    @classmethod
+    def of(cls, padded: Any, parts: Sequence[Packed]) -> "PackedTexts":
+        owners = np.zeros_like(parts[0].sources)
+        for number, (_, sources, destinations) in enumerate(parts):
+            batch, length = destinations.shape
+            owners = np.where(sources == EMPTY, owners, number * batch + sources // length)
+        return cls(padded, tuple(parts), owners)
+
+
 def padded(inputs: Any) -> Any:
-    return inputs.padded if isinstance(inputs, Packed) else inputs
+    return inputs.padded if isinstance(inputs, Packed | PackedTexts) else inputs
 
 
 def _take(values: Array, destinations: Array | np.ndarray) -> Array:

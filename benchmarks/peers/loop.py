@@ -1,17 +1,16 @@
 """What the peers share: PyTorch's settings, batches grouped by length, and the training loop."""
 
-import ctypes
 import math
-import platform
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from debias_jax.training.process import reuse_freed_memory
+
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _BATCHES_PER_POOL = 100
 _SCORING_BATCH = 64
 
@@ -23,11 +22,7 @@ def tune() -> None:
     AMD's. They stay in float32 unless the CPU has AMX. On a GPU it allows TF32, as JAX does.
     """
     torch.set_float32_matmul_precision("medium")
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_ARENA_MAX, 1)
-        mallopt(_M_TRIM_THRESHOLD, -1)
+    reuse_freed_memory()
 
 
 def by_length(

@@ -19,10 +19,11 @@ from debias_jax.parts import Encoded
 from debias_jax.runs import compile, hardware
 from debias_jax.runs.resolve import resolve
 from debias_jax.runs.run import Run
-from debias_jax.training.batching import PackedBatcher, prefetch
+from debias_jax.training.batching import prefetch
 from debias_jax.training.loop import Trainer
 from debias_jax.training.objective import Batch
 from debias_jax.training.ordering import TrainingOrder, group_by_length
+from debias_jax.training.packing import PackedBatcher
 
 _SAMPLED_STEPS = 2_000
 

@@ -14,7 +14,7 @@ from debias_jax.models.lstm import BiLSTM
 from debias_jax.models.outputs import ModelOutput, States
 from debias_jax.models.word_embedder import WordEmbedder, WordInputs
 from debias_jax.models.word_rows import rows_of
-from debias_jax.packed import Packed, padded
+from debias_jax.packed import PackedTexts, padded
 
 _QUESTION, _PASSAGE = 0, 1
 
@@ -32,7 +32,7 @@ class BiDAF(nn.Module):
     `lstm_width`."""
 
     @nn.compact
-    def __call__(self, inputs: WordInputs | Packed) -> ModelOutput:
+    def __call__(self, inputs: WordInputs | PackedTexts) -> ModelOutput:
         rows, texts = rows_of(inputs), padded(inputs).texts
         drop = functools.partial(variational_dropout, self.dropout, owners=rows.owners)
         lstm = functools.partial(BiLSTM, self.lstm_width, self.recurrent_dropout)

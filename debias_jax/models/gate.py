@@ -6,6 +6,7 @@ from jaxtyping import Array, Float
 
 from debias_jax.losses.ensembles import bound_gate
 from debias_jax.models.attention import max_pool
+from debias_jax.models.fast_dense import dense
 from debias_jax.models.outputs import States
 
 
@@ -27,6 +28,6 @@ class Gate(nn.Module):
         return logits if self.limit is None else bound_gate(logits, self.limit)
 
     def _pool(self, states: States) -> Float[Array, "batch pool_width"]:
-        features = nn.Dense(self.pool_width)(states.values)
+        features = dense(self.pool_width)(states.values)
         # The ReLU commutes with the maximum, so it comes second, on fewer numbers.
         return nn.relu(max_pool(States(features, states.mask)))

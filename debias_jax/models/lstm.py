@@ -1,13 +1,12 @@
 """A bidirectional LSTM over padded batches, with variational dropout on its state."""
 
-import functools
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from debias_jax.models.attention import MASKED
 from debias_jax.models.dropout import Owners, variational_dropout
 from debias_jax.models.fast_dense import dense, kernel_gradient
 
@@ -15,7 +14,6 @@ Carry = tuple[Array, Array]
 Steps = Float[Array, "tokens directions batch _features"]
 """Each direction's values, in the order in which it reads them."""
 Kernels = Float[Array, "directions width gates"]
-Real = Bool[Array, "tokens directions batch 1"]
 
 _SCALES, _SHIFTS = (0.5, 0.5, 1.0, 0.5), (0.0, 0.5, 0.0, 0.0)
 """For writing, forgetting, the candidate and reading. The shift is a forget bias of 1."""
@@ -40,18 +38,20 @@ class BiLSTM(nn.Module):
         owners: Owners | None = None,
     ) -> Float[Array, "batch tokens states"]:
         projected, kernels, keep = [], [], []
+        # Padding shuts every gate, so the loop needs no mask.
+        shut = jnp.where(mask, 0, MASKED).astype(inputs.dtype)[..., None]
         for name in ("forward", "backward"):
             project = dense(4 * self.width, frozen_inputs=self.frozen_inputs, name=f"{name}_input")
             shape = self.width, 4 * self.width
             kernels.append(self.param(f"{name}_kernel", nn.initializers.orthogonal(), shape))
-            projected.append(project(inputs))
+            projected.append(project(inputs) + shut)
             if self.recurrent_dropout and self.has_rng("dropout"):
                 ones = jnp.ones((*mask.shape, self.width), kernels[0].dtype)
                 keep.append(variational_dropout(self.recurrent_dropout, ones, owners))
-        real = _in_reading_order(mask[..., None], mask[..., None])
         scales = _in_reading_order(*keep) if keep else None
-        states = recur(_in_reading_order(*projected), jnp.stack(kernels), scales, real)
-        return jnp.concatenate([states[:, 0], states[::-1, 1]], axis=-1).swapaxes(0, 1)
+        states = recur(_in_reading_order(*projected), jnp.stack(kernels), scales)
+        forward, backward = jnp.unstack(states, axis=1)
+        return jnp.concatenate([forward, backward[::-1]], axis=-1).swapaxes(0, 1)
 
 
 def _in_reading_order(forward: Array, backward: Array) -> Array:
@@ -68,79 +68,83 @@ def _by_gate(values: tuple[float, ...], gates: Array) -> Array:
     return jnp.broadcast_to(row, gates.shape)
 
 
-def _cell(squashed: Array, memory: Array, real: Array) -> Carry:
-    """The next state and memory, in float32, since the memory sums over many steps."""
+def _gates(squashed: Array) -> tuple[Array, Array, Array, Array]:
     write, forget, candidate, read = jnp.split(squashed, 4, axis=-1)
-    memory = jnp.where(real, (1 + forget) / 2 * memory + (1 + write) / 2 * candidate, 0)
-    return (1 + read) / 2 * jnp.tanh(memory), memory
+    return (1 + write) / 2, (1 + forget) / 2, candidate, (1 + read) / 2
 
 
 def _kept(states: Array, keep: Array | None) -> Array:
     return states if keep is None else states * keep
 
 
-def _zero_carry(real: Real, kernels: Kernels) -> Carry:
-    shape = *real.shape[1:3], kernels.shape[1]
+def _previous(steps: Steps) -> Steps:
+    return jnp.concatenate([jnp.zeros_like(steps[:1]), steps[:-1]])
+
+
+def _zero_carry(steps: Steps, kernels: Kernels) -> Carry:
+    """A state, and a memory in float32, since that sums over many steps."""
+    shape = *steps.shape[1:3], kernels.shape[1]
     return jnp.zeros(shape, kernels.dtype), jnp.zeros(shape, jnp.float32)
 
 
-def unroll(
-    projected: Steps, kernels: Kernels, keep: Steps | None, real: Real
-) -> tuple[Steps, Steps, Steps]:
-    """Each step's state, and the squashed gates and memory that went into it.
+def unroll(projected: Steps, kernels: Kernels, keep: Steps | None) -> tuple[Steps, Steps, Steps]:
+    """Each step's state, squashed gates and memory. `keep` scales the state that it receives."""
 
-    `keep` scales the state that each step receives.
-    """
+    def state_of(squashed: Array, memory: Array) -> Array:
+        *_, read = _gates(squashed)
+        return (read * jnp.tanh(memory)).astype(kernels.dtype)
 
-    def step(carry: Carry, inputs: tuple) -> tuple[Carry, tuple[Array, Array, Array]]:
-        state, memory = carry
-        projected, keep, real = inputs
+    def step(carry: Carry, inputs: tuple) -> tuple[Carry, tuple[Array, Array]]:
+        (state, memory), (projected, keep) = carry, inputs
         squashed = _squash(projected + _kept(state, keep) @ kernels)
-        state, next_memory = _cell(squashed, memory, real)
-        state = state.astype(kernels.dtype)
-        return (state, next_memory), (state, squashed, memory)
+        write, forget, candidate, _ = _gates(squashed)
+        memory = forget * memory + write * candidate
+        return (state_of(squashed, memory), memory), (squashed, memory)
 
-    return jax.lax.scan(step, _zero_carry(real, kernels), (projected, keep, real))[1]
+    _, (squashed, memories) = jax.lax.scan(step, _zero_carry(projected, kernels), (projected, keep))
+    return state_of(squashed, memories), squashed, memories
 
 
 @jax.custom_vjp
-def recur(projected: Steps, kernels: Kernels, keep: Steps | None, real: Real) -> Steps:
+def recur(projected: Steps, kernels: Kernels, keep: Steps | None) -> Steps:
     """The states of `unroll`, with a cheaper backward pass.
 
-    Automatic differentiation would store a dozen arrays per step, and add to the kernels'
-    gradient at every step. This stores three, and forms each gradient in one product.
+    Automatic differentiation would store a dozen arrays per step, and do all its work in the
+    loop. Here the loop has only what depends on the next step, and each kernel's gradient is one
+    product.
     """
-    return unroll(projected, kernels, keep, real)[0]
+    return unroll(projected, kernels, keep)[0]
 
 
-def _recur_forward(
-    projected: Steps, kernels: Kernels, keep: Steps | None, real: Real
-) -> tuple[Steps, tuple]:
-    states, gates, memories = unroll(projected, kernels, keep, real)
-    return states, (states, gates, memories, kernels, keep, real)
+def _recur_forward(projected: Steps, kernels: Kernels, keep: Steps | None) -> tuple[Steps, tuple]:
+    states, squashed, memories = unroll(projected, kernels, keep)
+    return states, (states, squashed, memories, kernels, keep)
 
 
-def _recur_backward(saved: tuple, d_states: Steps) -> tuple[Steps, Kernels, None, None]:
-    states, gates, memories, kernels, keep, real = saved
-    transposed = kernels.swapaxes(1, 2)
+def _recur_backward(saved: tuple, d_states: Steps) -> tuple[Steps, Kernels, None]:
+    states, squashed, memories, kernels, keep = saved
+    write, forget, candidate, read = _gates(squashed)
+    shown, transposed = jnp.tanh(memories), kernels.swapaxes(1, 2)
+    # The slope of the memory in the first three gates' inputs, and of the state in the last one's.
+    factors = [candidate / 2, _previous(memories) / 2, write, shown / 2]
+    slopes = jnp.concatenate(factors, axis=-1) * _by_gate(_SCALES, squashed) * (1 - squashed**2)
 
     def step(carry: Carry, inputs: tuple) -> tuple[Carry, Array]:
-        d_state, d_memory = carry
-        squashed, memory, keep, real, d_output = inputs
-        _, pull_back = jax.vjp(functools.partial(_cell, real=real), squashed, memory)
-        d_squashed, d_memory = pull_back(((d_state + d_output).astype(jnp.float32), d_memory))
-        slope = _by_gate(_SCALES, squashed) * (1 - squashed**2)
-        d_gates = (d_squashed * slope).astype(kernels.dtype)
-        return (_kept(d_gates @ transposed, keep), d_memory), d_gates
+        (d_state, d_memory), (d_output, slopes, slope_in_memory, forget, keep) = carry, inputs
+        d_state = (d_state + d_output).astype(jnp.float32)
+        d_memory += d_state * slope_in_memory
+        d_gates = slopes * jnp.concatenate([d_memory, d_memory, d_memory, d_state], axis=-1)
+        d_gates = d_gates.astype(kernels.dtype)
+        return (_kept(d_gates @ transposed, keep), d_memory * forget), d_gates
 
-    inputs = gates, memories, keep, real, d_states
-    _, d_gates = jax.lax.scan(step, _zero_carry(real, kernels), inputs, reverse=True)
-    received = _kept(jnp.concatenate([jnp.zeros_like(states[:1]), states[:-1]]), keep)
+    inputs = d_states, slopes, read * (1 - shown**2), forget, keep
+    _, d_gates = jax.lax.scan(step, _zero_carry(states, kernels), inputs, reverse=True)
+    received = _kept(_previous(states), keep)
     d_kernels = [
         kernel_gradient(*(jax.lax.collapse(steps[:, way], 0, 2) for steps in (received, d_gates)))
         for way in range(len(kernels))
     ]
-    return d_gates, jnp.stack(d_kernels), None, None
+    return d_gates, jnp.stack(d_kernels), None
 
 
 recur.defvjp(_recur_forward, _recur_backward)

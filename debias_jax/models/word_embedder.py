@@ -11,7 +11,7 @@ from debias_jax.models.attention import max_pool
 from debias_jax.models.fast_dense import dense
 from debias_jax.models.outputs import States
 from debias_jax.models.word_rows import rows_of
-from debias_jax.packed import Packed, padded
+from debias_jax.packed import PackedTexts, padded
 
 ALPHABET_SIZE = 512
 
@@ -60,7 +60,7 @@ class WordEmbedder(nn.Module):
     """Adds a feature that marks the words which the other text has too. Not in the paper."""
 
     @nn.compact
-    def __call__(self, inputs: WordInputs | Packed) -> list[States]:
+    def __call__(self, inputs: WordInputs | PackedTexts) -> list[States]:
         """The words of each array of rows, as `rows_of` lays them."""
         lay, inputs = rows_of(inputs).lay, padded(inputs)
         tables = [inputs.vectors]

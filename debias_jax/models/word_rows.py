@@ -1,12 +1,13 @@
 """How a recurrent model's texts lie in the rows that its LSTMs read: padded, or packed."""
 
+import functools
 from collections.abc import Sequence
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped
 
 from debias_jax.models.dropout import Owners
-from debias_jax.packed import Packed
+from debias_jax.packed import PackedTexts
 
 Padded = Float[Array, "batch _tokens width"]
 Rows = Float[Array, "_rows _length width"]
@@ -31,14 +32,14 @@ class PaddedRows:
 class PackedRows(PaddedRows):
     """All texts lie end to end in one array. A padding token after each resets the LSTM."""
 
-    def __init__(self, packed: Packed) -> None:
-        first, second = (text.shape[1] for text in packed.padded.texts)
-        self._packed, self._parts = packed, (packed.part(0, first), packed.part(first, second))
-        texts = 2 * packed.texts + (packed.positions >= first)
-        self.owners = Owners(texts, 2 * len(packed.destinations))
+    def __init__(self, packed: PackedTexts) -> None:
+        self._parts = packed.parts
+        total = sum(len(part.destinations) for part in packed.parts)
+        self.owners = Owners(jnp.asarray(packed.owners), total)
 
     def lay(self, texts: Sequence[Shaped[Array, "batch _tokens"]]) -> list[Array]:
-        return [self._packed.pack(jnp.concatenate(texts, axis=1))]
+        laid = (part.pack(text) for part, text in zip(self._parts, texts, strict=True))
+        return [functools.reduce(jnp.add, laid)]
 
     def to_padded(self, states: Rows, text: int) -> Padded:
         part, width = self._parts[text], states.shape[-1]
@@ -51,4 +52,4 @@ class PackedRows(PaddedRows):
 
 
 def rows_of(inputs: object) -> PaddedRows:
-    return PackedRows(inputs) if isinstance(inputs, Packed) else PaddedRows()
+    return PackedRows(inputs) if isinstance(inputs, PackedTexts) else PaddedRows()

@@ -24,8 +24,9 @@ from debias_jax.settings import Settings
 from debias_jax.storage import folders
 from debias_jax.storage.files import DataFile, write_json
 from debias_jax.training import compiling
-from debias_jax.training.batching import Batcher, PackedBatcher
+from debias_jax.training.batching import Batcher
 from debias_jax.training.devices import Devices
+from debias_jax.training.packing import PackedBatcher
 from debias_jax.training.topologies import Topology
 
 _log = logging.getLogger(__name__)

@@ -24,13 +24,13 @@ from debias_jax.runs.workshop import Workshop
 from debias_jax.settings import HOLDOUT, Settings
 from debias_jax.storage.files import digest
 from debias_jax.training import hosts
-from debias_jax.training.batching import can_pack
 from debias_jax.training.checkpoints import Checkpoints
 from debias_jax.training.devices import Devices
 from debias_jax.training.inference import Predictor
 from debias_jax.training.loop import Trainer
 from debias_jax.training.monitor import History, Monitor
 from debias_jax.training.objective import Objective
+from debias_jax.training.packing import can_pack
 from debias_jax.training.setup import make_predictor, make_trainer
 from debias_jax.training.step import TrainState
 

@@ -1,4 +1,4 @@
-"""From encoded rows to padded or packed, sharded and prefetched batches."""
+"""From encoded rows to padded, sharded and prefetched batches."""
 
 import abc
 import collections
@@ -12,7 +12,6 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from debias_jax.packed import Packed
 from debias_jax.parts.encoded import Shape
 from debias_jax.training import ordering, shapes
 from debias_jax.training.objective import Batch
@@ -22,9 +21,6 @@ _PREFETCHED_BATCHES = 4
 _USUAL_ROW = 256
 _LONG_ROW = 1_024
 """In tokens. A shard with a long row has room for as many as a whole shard of usual rows."""
-_LONGEST_PACKED_TEXT = 512
-"""In longer rows, attention across texts costs more than padding does."""
-_BATCHES_FOR_EXTENTS = 200
 
 
 class Dataset(Protocol):
@@ -168,87 +164,6 @@ class PaddedBatcher(Batcher):
         return super()._extent(rows)
 
 
-class PackedBatcher(Batcher):
-    """Lays each shard's texts end to end, so that one shape serves a run with little padding.
-
-    The shards get like numbers of tokens. The shapes are `(rows, length)`, fitted to `samples`.
-
-    Examples of several texts are a recurrent model's. Each text is then followed by a padding
-    token, and a batch's `shape` goes on with the one shape that its padded form has.
-
-    Args:
-        compiled: Shapes that cost nothing more to use.
-    """
-
-    def __init__(
-        self,
-        data: Dataset,
-        samples: Sequence[np.ndarray],
-        layout: tuple[int, ...],
-        budget: ShapeBudget,
-        *,
-        batch_size: int,
-        local_indices: Sequence[int] | None = None,
-        compiled: Iterable[Shape] = (),
-    ) -> None:
-        super().__init__(data, layout, local_indices)
-        self._has_several_texts = data.lengths.shape[1] > 1
-        self._spans = data.lengths + self._has_several_texts
-        self._sizes = self._spans.sum(axis=1)
-        shards = math.prod(layout)
-        # Longest first, to and fro across the shards.
-        ranks = np.arange(math.ceil(batch_size / shards) * shards).reshape(-1, shards)
-        ranks[1::2] = ranks[1::2, ::-1].copy()
-        self._ranks = ranks.T.reshape(*layout, -1)
-        longest = int(shapes.round_up(self._sizes.max(), budget.platform.packed_multiple))
-        self._roomy: Shape = len(ranks), longest
-        lengths = np.array([self._lengths(rows, self.shard_indices(rows)) for rows in samples])
-        self.shapes, self.sample_cost = shapes.fit_packed_shapes(lengths, budget, list(compiled))
-        self._known = dict(zip(map(np.ndarray.tobytes, lengths), self._fit(lengths), strict=True))
-        if self._has_several_texts:
-            longest_texts = data.lengths.max(axis=0)
-            extents = np.array([self._extent(rows) for rows in samples[:_BATCHES_FOR_EXTENTS]])
-            extents[:, : len(longest_texts)] = longest_texts
-            one = dataclasses.replace(budget, most=1)
-            self._padded = Buckets.fit(extents, longest_texts, one)
-
-    def shard_indices(self, rows: np.ndarray) -> np.ndarray:
-        ranked = np.argsort(-self._sizes[rows], kind="stable")
-        return np.append(ranked, np.arange(len(rows), self._ranks.size))[self._ranks]
-
-    def shape(self, rows: np.ndarray) -> Shape:
-        lengths = self._lengths(rows, self.shard_indices(rows))
-        shape = self._known.get(lengths.tobytes()) or self._fit(lengths[None])[0]
-        if not self._has_several_texts:
-            return shape
-        texts, padded = self._spans.shape[1], self._padded(self._extent(rows))
-        return *shape, *(min(length, shape[1]) for length in padded[:texts]), *padded[texts:]
-
-    def capacity(self, rows: np.ndarray) -> int:
-        return math.prod(self._layout) * math.prod(self.shape(rows)[:2])
-
-    def _collate(self, rows: np.ndarray, shard: np.ndarray, shape: Shape) -> tuple[Any, Any]:
-        packed, padded = shape[:2], shape[2:] or shape[1:]
-        inputs, targets = super()._collate(rows, shard, padded)
-        chosen, is_real = rows[shard % len(rows)], (shard < len(rows))[:, None]
-        spans = self._spans[chosen]
-        firsts = shapes.first_fit(self._lengths(rows, shard), packed[1])
-        starts = firsts[:, None] + spans.cumsum(axis=1) - spans
-        lengths = is_real * (spans - self._has_several_texts)
-        return Packed.of(inputs, starts, lengths, packed, padded[: spans.shape[1]]), targets
-
-    def _fit(self, lengths: np.ndarray) -> list[Shape]:
-        """Each batch's cheapest shape. Rare batches that none fits share a roomy one."""
-        fits = [shapes.rows_needed(lengths, width) <= rows for rows, width in self.shapes]
-        choices = np.argmax([*fits, np.ones(len(lengths), bool)], axis=0)
-        return [[*self.shapes, self._roomy][choice] for choice in choices]
-
-    def _lengths(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        """The token counts at these indices into `rows`. Filler takes no room."""
-        sizes = self._sizes[rows[indices % len(rows)]]
-        return np.where(indices < len(rows), sizes, 0).astype(np.int32)
-
-
 class StandardBatcher(Batcher):
     """Pads each batch to one of the `StandardShapes`, for a single device."""
 
@@ -267,12 +182,6 @@ class StandardBatcher(Batcher):
 
 def is_long(data: Dataset) -> np.ndarray:
     return data.lengths.sum(axis=1) > _LONG_ROW
-
-
-def can_pack(data: Dataset) -> bool:
-    if data.lengths.shape[1] > 1:
-        return not is_long(data).any()
-    return bool(data.lengths.max() <= _LONGEST_PACKED_TEXT)
 
 
 @contextlib.contextmanager

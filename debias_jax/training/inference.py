@@ -12,18 +12,13 @@ import numpy as np
 from debias_jax.parts.encoded import Shape
 from debias_jax.parts.method import Params
 from debias_jax.progress import progress_bar
-from debias_jax.training import batching
-from debias_jax.training.batching import (
-    Batcher,
-    Dataset,
-    PackedBatcher,
-    PaddedBatcher,
-    StandardBatcher,
-)
+from debias_jax.training import batching, packing
+from debias_jax.training.batching import Batcher, Dataset, PaddedBatcher, StandardBatcher
 from debias_jax.training.compiling import Programs
 from debias_jax.training.devices import Devices
 from debias_jax.training.objective import Batch
 from debias_jax.training.ordering import balance_by_length, group_by_length
+from debias_jax.training.packing import PackedBatcher
 from debias_jax.training.shapes import ShapeBudget, StandardShapes
 
 PredictFn = Callable[[Params, Batch], dict[str, jax.Array]]
@@ -136,7 +131,7 @@ class Predictor:
             return BatchPlan(batches, StandardBatcher(data, self.standard, self.batch_size))
         budget = ShapeBudget.for_model(params["model"], self.devices.platform, most=self.max_shapes)
         batches, padded = self._padded(data, budget)
-        if self.may_pack and batching.can_pack(data):
+        if self.may_pack and packing.can_pack(data):
             balanced, packed = self._packed(data, budget)
             new = [shape for shape in packed.shapes if shape not in self._packed_shapes]
             saving = padded.sample_cost - packed.sample_cost
@@ -183,7 +178,7 @@ class Predictor:
 
     def _packed(self, data: Dataset, budget: ShapeBudget) -> tuple[list[np.ndarray], PackedBatcher]:
         batches = balance_by_length(np.arange(len(data.lengths)), data.lengths, self.batch_size)
-        return batches, PackedBatcher(
+        return batches, packing.batcher_for(data)(
             data,
             batches,
             (len(self.devices),),

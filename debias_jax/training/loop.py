@@ -13,8 +13,8 @@ import optax
 from debias_jax.errors import Stopped
 from debias_jax.parts.method import Params, State
 from debias_jax.progress import progress_bar
-from debias_jax.training import hosts
-from debias_jax.training.batching import Batcher, Dataset, PackedBatcher, PaddedBatcher, prefetch
+from debias_jax.training import hosts, packing
+from debias_jax.training.batching import Batcher, Dataset, PaddedBatcher, prefetch
 from debias_jax.training.checkpoints import Checkpoints
 from debias_jax.training.compiling import FOR_ONE_CALL, Programs
 from debias_jax.training.devices import Devices, max_across
@@ -174,7 +174,7 @@ class Trainer:
         layout = len(self.devices), self.accumulation
         local = self.devices.local_indices
         if order.balanced:
-            return PackedBatcher(
+            return packing.batcher_for(self.data)(
                 self.data, samples, layout, budget, batch_size=order.batch_size, local_indices=local
             )
         has_more = self.steps > len(samples)

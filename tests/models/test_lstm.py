@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from debias_jax.models.attention import MASKED
 from debias_jax.models.lstm import BiLSTM, recur, unroll
 
 RANDOM = np.random.default_rng(0)
@@ -20,10 +21,11 @@ def test_the_backward_pass_matches_automatic_differentiation(dropout):
     keep = jnp.asarray(RANDOM.choice([0, 1.25], (6, 2, 3, 4)), jnp.float32) if dropout else None
     projected, kernels, cotangent = normal(6, 2, 3, 16), normal(2, 4, 16), normal(6, 2, 3, 4)
     real = jnp.stack([MASK.T, MASK.T[::-1]], axis=1)[..., None]
+    projected = jnp.where(real, projected, MASKED)
 
     def differentiate(states):
         def total(projected, kernels):
-            return jnp.sum(states(projected, kernels, keep, real) * cotangent)
+            return jnp.sum(states(projected, kernels, keep) * cotangent)
 
         return jax.value_and_grad(total, (0, 1))(projected, kernels)
 

@@ -18,7 +18,7 @@ from debias_jax.models.outputs import States
 from debias_jax.models.word_embedder import WordEmbedder, WordInputs
 from debias_jax.models.word_rows import rows_of
 from debias_jax.parts import Encoded
-from debias_jax.training.batching import PackedBatcher
+from debias_jax.training.packing import PackedTextsBatcher
 from debias_jax.training.shapes import ShapeBudget
 
 PAIRS = [
@@ -52,9 +52,9 @@ def test_bidaf_and_its_gate_do_not_depend_on_padding_or_on_other_rows():
 def test_a_packed_bidaf_has_the_padded_ones_outputs_and_gradients(layout):
     model = BiDAF(EMBEDDER, 3, 6, connections="residual")
     variables = jax.jit(model.init)(jax.random.key(0), collate(ROWS))
-    batcher = PackedBatcher(Encoded(TEXTS), [ROWS], layout, ShapeBudget(1), batch_size=3)
+    batcher = PackedTextsBatcher(Encoded(TEXTS), [ROWS], layout, ShapeBudget(1), batch_size=3)
     inputs, _, is_real = jax.tree.map(lambda array: jnp.asarray(array[-1]), batcher(ROWS))
-    assert inputs.sources.size < inputs.destinations.size
+    assert inputs.owners.size < sum(text.size for text in inputs.padded.texts)
 
     @jax.jit
     @functools.partial(jax.value_and_grad, has_aux=True)
@@ -69,10 +69,11 @@ def test_a_packed_bidaf_has_the_padded_ones_outputs_and_gradients(layout):
 
 
 def test_each_packed_text_has_a_dropout_mask_of_its_own():
-    batcher = PackedBatcher(Encoded(TEXTS), [ROWS], (1,), ShapeBudget(1), batch_size=3)
+    batcher = PackedTextsBatcher(Encoded(TEXTS), [ROWS], (1,), ShapeBudget(1), batch_size=3)
     inputs = jax.tree.map(lambda array: jnp.asarray(array[0]), batcher(ROWS).inputs)
     owners = rows_of(inputs).owners
-    counts = np.bincount(owners.texts[inputs.sources >= 0], minlength=owners.total)
+    (words,) = rows_of(inputs).lay(inputs.padded.texts)
+    counts = np.bincount(owners.texts[words > 0], minlength=owners.total)
     assert sorted(counts) == sorted(TEXTS.lengths.ravel())
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from debias_jax.architectures.token_features import TokenTexts
 from debias_jax.parts import Encoded
 from debias_jax.ragged import Ragged
-from debias_jax.training.batching import PackedBatcher
 from debias_jax.training.ordering import TrainingOrder
+from debias_jax.training.packing import PackedBatcher
 from debias_jax.training.shapes import PLATFORMS, ShapeBudget, first_fit
 
 LENGTHS = np.random.default_rng(0).lognormal(3.3, 0.5, 3_000).astype(int).clip(1, 128)
