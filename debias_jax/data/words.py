@@ -30,6 +30,7 @@ Splitting = Literal["english", "unicode"]
 # spaCy keeps ranges of years and "Rome.[3]" whole, which would put answers inside a word.
 _EXTRA_INFIXES = [r"[–—−/()\[\]\"“”;]", r"(?<=\w)-(?=\w)", r"\.(?=\[)"]
 _LONG_RUN = regex.compile(r"[^\w\s]{32}(?=\S)|(?:(?<!\S)|\G)(?:(?![^\w\s]{32})\S){1000}(?=\S)")
+_REMEMBERED_WORDS = 300_000
 _CHARACTERS_WORTH_CACHING = 100_000
 _BEYOND_ENGLISH = regex.compile(rf"{segments.UNSPACED.pattern}|\p{{M}}|(?!\p{{ASCII}})\p{{STerm}}")
 # Thai and Lao have no full stop, and end a sentence with a space.
@@ -84,6 +85,7 @@ def _pipeline() -> "Language":
     pipeline = spacy.blank("en")
     infixes = [*(pipeline.Defaults.infixes or ()), *_EXTRA_INFIXES]
     pipeline.tokenizer.infix_finditer = spacy.util.compile_infix_regex(infixes).finditer  # type: ignore[union-attr]
+    pipeline.tokenizer.max_cache_size = _REMEMBERED_WORDS  # type: ignore[union-attr]
     pipeline.add_pipe("sentencizer")
     return pipeline
 

@@ -67,12 +67,13 @@ def learned_mixin(
         return _gate_metrics(gate_logits, targets) | {ENSEMBLE: ensemble}
 
     def objective(state: State, means: Metrics) -> tuple[Array, Metrics]:
-        return means["loss"] + entropy_weight * means["penalty"], {}
+        return means["loss"] + means.get("entropy_weight", entropy_weight) * means["penalty"], {}
 
     return Method(
         loss,
         init=init,
         objective=objective,
+        constants={"entropy_weight": entropy_weight},
         measure=measure,
         warning=_warning,
         needs_bias=True,

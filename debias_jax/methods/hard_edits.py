@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from debias_jax.methods.pairing import Edits, Pairing
 from debias_jax.parts.method import Pair, Teacher, Workshop
@@ -97,7 +97,7 @@ def _odds_against(log_probs: np.ndarray, twins: np.ndarray) -> np.ndarray:
     """The log-odds against the twin's answer. Of several labels, those of the most doubtful."""
     answers = np.eye(twins.shape[-1], dtype=bool)[twins.argmax(axis=-1)]
     against, kept = (
-        special.logsumexp(np.where(side, log_probs, -np.inf), axis=-1)
+        scipy.special.logsumexp(np.where(side, log_probs, -np.inf), axis=-1)
         for side in (~answers, answers)
     )
     return (against - kept).reshape(len(twins), -1).max(axis=1)

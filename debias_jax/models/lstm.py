@@ -94,7 +94,7 @@ def unroll(projected: Steps, kernels: Kernels, keep: Steps | None) -> tuple[Step
         *_, read = _gates(squashed)
         return (read * jnp.tanh(memory)).astype(kernels.dtype)
 
-    def step(carry: Carry, inputs: tuple) -> tuple[Carry, tuple[Array, Array]]:
+    def step(carry: Carry, inputs: tuple) -> tuple[Carry, tuple]:
         (state, memory), (projected, keep) = carry, inputs
         squashed = _squash(projected + _kept(state, keep) @ kernels)
         write, forget, candidate, _ = _gates(squashed)

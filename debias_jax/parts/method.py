@@ -123,6 +123,8 @@ class Method:
         init: `(output, targets, key) -> (params, state)`, given a batch for its shapes.
         update: `(state, means) -> state`, after each step.
         objective: `(state, means) -> (value, figures to log)`. The value is minimised.
+        constants: Numbers that the step gives to `objective` among the `means`. Methods that
+            differ only in these share a compiled step.
         measure: `(params, output, targets) -> {name: a value per example}`, on scored splits.
         warning: What to tell the user about some logged figures, if anything.
         prepare: Adds to the training rows' targets.
@@ -141,6 +143,7 @@ class Method:
     init: Callable[[ModelOutput, Targets, Array], tuple[Params, State]] = lambda *_: ({}, ())
     update: Callable[[State, Metrics], State] = lambda state, means: state
     objective: Callable[[State, Metrics], tuple[Array, Metrics]] = lambda _, m: (m["loss"], {})
+    constants: Mapping[str, float] = dataclasses.field(default_factory=dict)
     measure: Callable[[Params, ModelOutput, Targets], Metrics] = lambda *_: {}
     warning: Callable[[Mapping[str, float]], str | None] = lambda figures: None
     prepare: Callable[[TrainingData], Encoded] = lambda data: data.encoded
@@ -162,3 +165,9 @@ class Method:
             return result if isinstance(result, Terms) else Terms(result)
 
         return cls(terms, **fields)
+
+    def reading(self, constants: Metrics) -> "Method":
+        """The method, with arrays in place of its `constants`."""
+        return dataclasses.replace(
+            self, objective=lambda state, means: self.objective(state, means | constants)
+        )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from debias_jax.data.labels import is_unnamed
 from debias_jax.errors import UserError
@@ -115,7 +115,11 @@ class OutputReader:
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
         if self._has_logits:
-            return special.expit(scores) if self.is_multi_label else special.softmax(scores)
+            return (
+                scipy.special.expit(scores)
+                if self.is_multi_label
+                else scipy.special.softmax(scores)
+            )
         return scores if self.is_multi_label else scores / max(scores.sum(), 1e-30)
 
 

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from debias_jax.data import segments
 from debias_jax.data.corpus import Corpus
@@ -103,7 +103,7 @@ class Column(Shortcut):
         exceptions = 1 - counts / counts.sum(axis=1, keepdims=True)
         allowed = _MOST_EXCEPTIONS * (1 - np.bincount(values) / len(values))
         is_sure = (exceptions <= allowed).any(axis=1)
-        least = stats.chi2.isf(_FALSE_ALARM / max(len(strength), 1), max(freedom, 1))
+        least = scipy.stats.chi2.isf(_FALSE_ALARM / max(len(strength), 1), max(freedom, 1))
         ranked = [at for at in np.argsort(-strength) if is_sure[at] and strength[at] > least]
         return [table.names[at] for at in ranked[:_MOST_WORDS]]
 

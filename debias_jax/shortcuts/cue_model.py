@@ -1,17 +1,12 @@
 """The bias-only model of a classifier's shortcut: cross-fitted logistic regression on its cues."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import optimize, sparse, special
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LogisticRegression, SGDClassifier
-from sklearn.preprocessing import MultiLabelBinarizer
-from threadpoolctl import ThreadpoolController
+import scipy
+from scipy import sparse
 
 from debias_jax.data import segments
 from debias_jax.data.corpus import Corpus
@@ -27,8 +22,6 @@ _FOLDS = 5
 _LEAST_ROWS = 5
 """Of several labels, one is fitted if it applies to so many rows, and does not to as many."""
 _MOST_WEIGHTS = 1_000_000
-_MOST_CUES_FOR_LBFGS = 2_000
-_THREADS = ThreadpoolController()
 
 Selector = Callable[[sparse.csr_matrix, np.ndarray], list[int]]
 """Picks the cues to use, from training rows and their classes."""
@@ -94,6 +87,8 @@ class CueTable:
     @classmethod
     def of(cls, features: Iterable[Iterable[str]], train: Labelled) -> "CueTable":
         """The table of the commonest of each training row's features."""
+        from sklearn.preprocessing import MultiLabelBinarizer
+
         binarizer = MultiLabelBinarizer(sparse_output=True)
         matrix = sparse.csr_matrix(binarizer.fit_transform(features))
         counts = matrix.getnnz(axis=0)
@@ -114,6 +109,8 @@ class CueTable:
         self, shortcut: Shortcut, examples: Sequence[Any], train: Labelled
     ) -> sparse.csr_matrix:
         """Which of these cues other rows have."""
+        from sklearn.feature_extraction.text import CountVectorizer
+
         if not (self.names and examples):
             return sparse.csr_matrix((len(examples), len(self.names)))
         vectorizer = CountVectorizer(analyzer=list, binary=True, vocabulary=self.names)
@@ -210,28 +207,12 @@ def evidence(
     """
     found = np.zeros((unseen.shape[0], count))
     if seen.nnz and len(set(classes.tolist())) > 1:
-        model = _fit(seen, classes)
+        from debias_jax.shortcuts.regression import fit_to_cues
+
+        model = fit_to_cues(seen, classes)
         log_probs = np.log(np.maximum(model.predict_proba(unseen), 1e-12))
         found[:, model.classes_] = log_probs - _log_shares(classes, count)[model.classes_]
     return found
-
-
-def _fit(seen: sparse.csr_matrix, classes: np.ndarray) -> LogisticRegression | SGDClassifier:
-    rows, cues = seen.shape
-    penalty = max(seen.nnz / (2 * rows), 1)  # Many cues in a row need more shrinkage than one.
-    if cues > _MOST_CUES_FOR_LBFGS:
-        passes = max(5, 50_000 // rows)
-        model = SGDClassifier(
-            "log_loss", alpha=penalty / rows, max_iter=passes, tol=None, random_state=0
-        )
-    else:
-        model = logistic_regression(penalty, max_iter=60)
-    # These products are too small to share out, and idle threads would spin.
-    with (
-        _THREADS.limit(limits=1),
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-    ):
-        return model.fit(seen, classes)
 
 
 def calibration(held_out: np.ndarray, train: Labelled) -> float:
@@ -239,10 +220,10 @@ def calibration(held_out: np.ndarray, train: Labelled) -> float:
     rows, log_prior = np.arange(len(train.classes)), train.log_prior
 
     def loss(factor: float) -> float:
-        log_probs = special.log_softmax(factor * held_out + log_prior, axis=1)
+        log_probs = scipy.special.log_softmax(factor * held_out + log_prior, axis=1)
         return -log_probs[rows, train.classes].mean()
 
-    return optimize.minimize_scalar(loss, bounds=(0, 3), options={"xatol": 1e-3}).x
+    return scipy.optimize.minimize_scalar(loss, bounds=(0, 3), options={"xatol": 1e-3}).x
 
 
 def calibrated(
@@ -266,15 +247,8 @@ def calibrated(
                 table[:, number] = factor * found[name]
     if problems[0].name is None:
         tables = {name: table[:, 0] for name, table in tables.items()}
-    return {name: special.log_softmax(table, axis=-1) for name, table in tables.items()}
+    return {name: scipy.special.log_softmax(table, axis=-1) for name, table in tables.items()}
 
 
 def _log_shares(classes: np.ndarray, count: int) -> np.ndarray:
     return np.log(np.maximum(np.bincount(classes, minlength=count), 0.5) / max(len(classes), 1))
-
-
-def logistic_regression(penalty: float, **options: Any) -> LogisticRegression:
-    """A model with this weight on its L2 term: `alpha` since scikit-learn 1.10, or else `1 / C`."""
-    model = LogisticRegression(**options)
-    strength = {"alpha": penalty} if "alpha" in model.get_params() else {"C": 1 / penalty}
-    return model.set_params(**strength)

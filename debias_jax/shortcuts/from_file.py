@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import Split, check_unique_ids
@@ -67,7 +67,9 @@ class FileBias:
             evidence = np.zeros((len(split.examples), *log_prior.shape))
             if split.sha256 == train.sha256:
                 evidence = given[_join(rows, split, file)]
-            tables[name] = special.log_softmax(evidence if is_multi_label else evidence[:, 0], -1)
+            tables[name] = scipy.special.log_softmax(
+                evidence if is_multi_label else evidence[:, 0], -1
+            )
         return tables
 
     def cache_key(self, corpus: Corpus) -> None:
@@ -105,7 +107,7 @@ def _log_probs(
     values: np.ndarray, prefix: str, file: DataFile, *, is_multi_label: bool
 ) -> np.ndarray:
     """`[rows, problems, classes]`, from any of the three kinds of column."""
-    probs = {LOG_PROB: np.exp, LOGIT_OFFSET: special.expit}.get(prefix, np.asarray)(values)
+    probs = {LOG_PROB: np.exp, LOGIT_OFFSET: scipy.special.expit}.get(prefix, np.asarray)(values)
     probs = np.stack([probs, 1 - probs], axis=-1) if is_multi_label else probs[:, None]
     is_valid = (probs >= 0).all(axis=-1) & (np.abs(probs.sum(axis=-1) - 1) <= _TOLERANCE)
     if not is_valid.all():
@@ -127,7 +129,7 @@ def _holds_prior(log_probs: np.ndarray, problems: Sequence[Labelled]) -> bool:
     classes = np.stack([problem.classes for problem in problems], axis=1)[..., None]
     log_prior = np.array([problem.log_prior for problem in problems])
     as_given, with_prior = (
-        np.take_along_axis(special.log_softmax(logits, axis=-1), classes, axis=-1).sum()
+        np.take_along_axis(scipy.special.log_softmax(logits, axis=-1), classes, axis=-1).sum()
         for logits in (log_probs, log_probs + log_prior)
     )
     return bool(as_given > with_prior)

@@ -25,7 +25,7 @@ class OverlapBias:
         return [self.words.vectors]
 
     def fit_predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
-        from debias_jax.shortcuts.cue_model import logistic_regression
+        from debias_jax.shortcuts.regression import logistic_regression
 
         labels, vectors = corpus.labels, corpus.vectors(self.words.vectors)
         if "entailment" not in labels or len(corpus.train[0].texts) != 2:

@@ -43,14 +43,22 @@ class SentenceBias:
     filtered: bool = False
 
     def fit(self, corpus: Corpus) -> "TfidfBias":
-        return TfidfBias.fit([e for e in corpus.train if e.spans], filtered=self.filtered)
+        return TfidfBias.fit(_answerable(corpus), filtered=self.filtered)
 
     def fit_predict(self, corpus: Corpus) -> dict[str, Ragged]:
-        model = self.fit(corpus)
-        return {name: model.predict(split.examples) for name, split in corpus.splits.items()}
+        model, of_train = TfidfBias.fit_predict(_answerable(corpus), filtered=self.filtered)
+        is_whole = len(of_train) == len(corpus.train)
+        return {
+            name: of_train if name == "train" and is_whole else model.predict(split.examples)
+            for name, split in corpus.splits.items()
+        }
 
     def cache_key(self, corpus: Corpus) -> object:
         return [self.filtered]
+
+
+def _answerable(corpus: Corpus) -> list[QAExample]:
+    return [example for example in corpus.train if example.spans]
 
 
 def filtered_sentence_bias() -> SentenceBias:
@@ -130,6 +138,13 @@ class TfidfBias:
     @classmethod
     def fit(cls, examples: Sequence[QAExample], *, filtered: bool) -> "TfidfBias":
         """With `filtered`, proper nouns and numbers are left out of the cosine."""
+        return cls.fit_predict(examples, filtered=filtered)[0]
+
+    @classmethod
+    def fit_predict(
+        cls, examples: Sequence[QAExample], *, filtered: bool
+    ) -> tuple["TfidfBias", Ragged]:
+        """The model, and its predictions for the same examples, which it reads only once."""
         text = split_sentences(examples)
         name_filter = NameFilter.fit([*text.sentences, *text.questions]) if filtered else None
         scale = min(len(text.sentences) / _SQUAD_SENTENCES, 1)
@@ -138,12 +153,13 @@ class TfidfBias:
             max_df=max(int(_MAX_DF * len(text.sentences)), 1),
         )
         try:
-            vectorizer.fit(_join(text.sentences, name_filter))
+            sentences = vectorizer.fit_transform(_join(text.sentences, name_filter))
         except ValueError as error:
             raise UserError(
                 "The training passages have too few distinct words for TF-IDF. Add more text."
             ) from error
-        cosines = _cosines(text, vectorizer, name_filter)
+        questions = vectorizer.transform(_join(text.questions, name_filter))
+        cosines = _cosines(questions, sentences, text.candidates)
         fitted = scipy.optimize.minimize(
             _loss_and_gradient,
             np.zeros(7),
@@ -152,7 +168,8 @@ class TfidfBias:
             method="L-BFGS-B",
             bounds=[(None, None)] * 6 + [(-10, 10)],
         )
-        return cls(vectorizer, name_filter, fitted.x)
+        model = cls(vectorizer, name_filter, fitted.x)
+        return model, model._log_probs(text, cosines)
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "TfidfBias":
@@ -180,7 +197,14 @@ class TfidfBias:
     def predict(self, examples: Sequence[QAExample]) -> Ragged:
         """For each example, `[words, 2]` log-probabilities of the answer's start and end."""
         text = split_sentences(examples)
-        cosines, sizes = _cosines(text, self.vectorizer, self.name_filter), text.sizes
+        vectors = self.vectorizer.transform(
+            _join(text.questions + text.sentences, self.name_filter)
+        )
+        questions, sentences = vectors[: len(examples)], vectors[len(examples) :]
+        return self._log_probs(text, _cosines(questions, sentences, text.candidates))
+
+    def _log_probs(self, text: Sentences, cosines: Ragged) -> Ragged:
+        sizes = text.sizes
         log_probs = _word_log_probs(self.parameters, cosines, sizes).astype(np.float32)
         return Ragged.from_lengths(np.repeat(log_probs, sizes, axis=0), text.passages.ids.lengths)
 
@@ -222,13 +246,11 @@ def _join(sentences: list[list[str]], name_filter: NameFilter | None) -> list[st
     return [" ".join(words) for words in sentences]
 
 
-def _cosines(
-    text: Sentences, vectorizer: "TfidfVectorizer", name_filter: NameFilter | None
-) -> Ragged:
-    vectors = vectorizer.transform(_join(text.questions + text.sentences, name_filter))
-    questions = vectors[np.repeat(np.arange(len(text.questions)), text.candidates.lengths)]
-    sentences = vectors[len(text.questions) + text.candidates.values]
-    return text.candidates.with_values(np.asarray(questions.multiply(sentences).sum(1)).ravel())
+def _cosines(questions: Any, sentences: Any, candidates: Ragged) -> Ragged:
+    """From the sparse unit vectors of the questions and of the sentences."""
+    asked = questions[np.repeat(np.arange(len(candidates)), candidates.lengths)]
+    products = asked.multiply(sentences[candidates.values])
+    return candidates.with_values(np.asarray(products.sum(1)).ravel())
 
 
 def _gold_counts(examples: Sequence[QAExample], text: Sentences) -> np.ndarray:

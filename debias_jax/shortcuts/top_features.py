@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special, stats
+import scipy
 
 from debias_jax.data import segments
 
@@ -26,11 +26,13 @@ class Cue(NamedTuple):
 
 
 def class_counts(
-    matrix: sparse.csr_matrix, classes: np.ndarray, count: int | None = None
+    matrix: scipy.sparse.csr_matrix, classes: np.ndarray, count: int | None = None
 ) -> np.ndarray:
     """`[cues, classes]`: how many rows of each class have each cue."""
     shape = len(classes), count or classes.max() + 1
-    one_hot = sparse.csr_matrix((np.ones(len(classes)), (np.arange(len(classes)), classes)), shape)
+    one_hot = scipy.sparse.csr_matrix(
+        (np.ones(len(classes)), (np.arange(len(classes)), classes)), shape
+    )
     return (matrix.T @ one_hot).toarray()
 
 
@@ -38,12 +40,15 @@ def g_statistics(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """How far each cue is from saying nothing about the class."""
     expected = counts.sum(axis=1, keepdims=True) * totals / totals.sum()
     cells = (counts, expected), (totals - counts, totals - expected)
-    terms = [special.rel_entr(seen, np.maximum(mean, 1e-9)) for seen, mean in cells]
+    terms = [scipy.special.rel_entr(seen, np.maximum(mean, 1e-9)) for seen, mean in cells]
     return 2 * np.sum(terms, axis=(0, 2))
 
 
 def top_features(
-    matrix: sparse.csr_matrix, classes: np.ndarray, names: Sequence[tuple[str, str]], most: int
+    matrix: scipy.sparse.csr_matrix,
+    classes: np.ndarray,
+    names: Sequence[tuple[str, str]],
+    most: int,
 ) -> list[Cue]:
     """The strongest first, without those that repeat a part of a stronger one.
 
@@ -52,7 +57,7 @@ def top_features(
     """
     totals, counts = np.bincount(classes), class_counts(matrix, classes)
     strength = g_statistics(counts, totals)
-    significant = stats.chi2.isf(_FALSE_ALARM / max(len(names), 1), max(len(totals) - 1, 1))
+    significant = scipy.stats.chi2.isf(_FALSE_ALARM / max(len(names), 1), max(len(totals) - 1, 1))
     least = max(significant, _WEAKEST_SHARE * np.max(strength, initial=0))
 
     def rank(column: int) -> tuple[float, int]:

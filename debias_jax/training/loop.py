@@ -35,6 +35,9 @@ from debias_jax.training.used_rows import EmbeddingSubset
 _SAMPLED_STEPS = 3_000
 """The shapes are chosen from the first steps' batches."""
 
+Scalars = tuple[Any, dict[str, Any]]
+"""What a step reads beside its batch: the host's signal, and the method's constants."""
+
 
 @dataclasses.dataclass
 class Trainer:
@@ -67,10 +70,8 @@ class Trainer:
         self.batcher = self._batcher()
         self.mapped_step = self.devices.map_step(self._step_on_device)
         self.programs = Programs(self.mapped_step)
-        self._signals = functools.cache(
-            lambda signal: self.devices.shard(
-                np.full(len(self.devices.local_indices), signal, np.int32)
-            )
+        self._sharded_scalars = functools.cache(
+            lambda signal: self.devices.shard(self._scalars(signal))
         )
 
     @property
@@ -85,14 +86,13 @@ class Trainer:
         self, state: TrainState, batch: Batch, signal: int = 0
     ) -> tuple[TrainState, StepMetrics]:
         """One step. A host's `signal` rides in it, so all hosts learn of that at the same step."""
-        return self.mapped_step(state, (batch, self._signals(signal)))
+        return self.mapped_step(state, (batch, self._sharded_scalars(signal)))
 
     def arguments(self, start: int = 0) -> list[tuple[Any, Any]]:
         """The shapes of `mapped_step`'s arguments, once for each program that the run needs."""
         samples = self.sampled_batches[start if self.steps <= _SAMPLED_STEPS else 0 :]
-        signal = np.zeros(len(self.devices.local_indices), np.int32)
         return [
-            self.devices.abstract(self._abstract, (self.batcher(rows), signal))
+            self.devices.abstract(self._abstract, (self.batcher(rows), self._scalars(0)))
             for rows in self.batcher.one_per_program(samples)
         ]
 
@@ -182,17 +182,23 @@ class Trainer:
             self.data, samples, layout, budget, local_indices=local, has_more=has_more
         )
 
+    def _scalars(self, signal: int) -> Scalars:
+        each = functools.partial(np.full, len(self.devices.local_indices))
+        constants = self.objective.method.constants.items()
+        return each(signal, np.int32), {name: each(value, np.float32) for name, value in constants}
+
     def _stored(self, state: TrainState) -> TrainState:
         return self.used.full_state(state, self._table) if self.used else state
 
     def _step_on_device(
-        self, state: TrainState, inputs: tuple[Batch, jax.Array]
+        self, state: TrainState, inputs: tuple[Batch, Scalars]
     ) -> tuple[TrainState, StepMetrics]:
-        batch, signal = inputs
+        batch, (signal, constants) = inputs
+        method = self.objective.method.reading(constants)
         state, metrics = train_step(
             state,
             batch,
-            objective=self.objective,
+            objective=dataclasses.replace(self.objective, method=method),
             optimizer=self.optimizer,
             trainable=self._trainable,
             clip_norm=self.clip_norm,

@@ -110,3 +110,18 @@ def test_a_plain_run_has_the_products_step_and_its_biases_say_nothing():
     (plain, of_plain), (product, of_product) = map(step_and_bias, ("none", "bias_product"))
     assert plain == product
     assert of_plain == 0 < of_product
+
+
+def test_one_step_serves_every_entropy_weight_and_each_weight_acts():
+    def step_and_norm(keys):
+        settings = load_settings("quickstart", keys | {"with_baseline": False})
+        run = compile.untrained_run(settings, Devices(), None)
+        trainer = run.trainer
+        state = run.devices.replicate(trainer.initial_state(0, run.prepared.model.pretrained()))
+        step = trainer.mapped_step.lower(*trainer.arguments()[0]).as_text()
+        return step, float(trainer.step(state, trainer.batch(0))[1]["gradient_norm"])
+
+    step, norm = step_and_norm({"method": "learned_mixin"})
+    penalised, larger = step_and_norm({"method": "learned_mixin_h", "entropy_weight": 1_000})
+    assert penalised == step
+    assert larger > 2 * norm

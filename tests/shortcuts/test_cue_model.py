@@ -8,7 +8,7 @@ from debias_jax.config import load_settings
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import MultiLabelExample, Split, TextExample
 from debias_jax.shortcuts import specs
-from debias_jax.shortcuts.cue_model import logistic_regression
+from debias_jax.shortcuts.regression import logistic_regression
 
 
 @pytest.mark.parametrize("penalty", [0.01, 5.0])

@@ -54,3 +54,9 @@ def test_names_and_numbers_are_marked(sentence, marked):
     words = sentence.split()
     marks = NameFilter.fit(line.split() for line in corpus).marks(words)
     assert " ".join(np.array(words)[marks]) == marked
+
+
+@pytest.mark.parametrize("filtered", [True, False])
+def test_fitting_gives_the_predictions_that_a_second_reading_would(filtered):
+    model, found = tfidf.TfidfBias.fit_predict(TRAIN, filtered=filtered)
+    assert found.values == pytest.approx(model.predict(TRAIN).values, abs=1e-6)
