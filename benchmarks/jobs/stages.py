@@ -16,6 +16,8 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
+from debias_jax.training.process import reuse_freed_memory
+
 VARIABLE = "BENCH_SAMPLES"
 STAGES = ("imports", "reading", "tracing", "compiling", "steps", "scoring", "saving", "report")
 
@@ -99,6 +101,8 @@ def _sample(path: Path) -> None:
 
 
 def _start_sampling(role: str) -> None:
+    # A thread that came first would leave a second heap, which maps large blocks anew each time.
+    reuse_freed_memory()
     path = Path(os.environ[VARIABLE], f"{role}-{os.getpid()}")
     threading.Thread(target=_sample, args=(path,), daemon=True).start()
 
