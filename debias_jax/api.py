@@ -10,7 +10,8 @@ from debias_jax.errors import UserError
 
 if TYPE_CHECKING:
     from debias_jax.data.formats.columns import Columns
-    from debias_jax.runs.opened import Activation, StoredModel
+    from debias_jax.data.labels import Activation
+    from debias_jax.runs.stored_model import StoredModel
 
 Location = str | Path
 Data = Location | Any

@@ -10,17 +10,19 @@ from debias_jax.auditing.model import AuditedModel, Results, take_predictions
 from debias_jax.auditing.questions import AuditedQuestions
 from debias_jax.auditing.tables import AuditedTable
 from debias_jax.data import sources
+from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import Split
 from debias_jax.data.formats.columns import Columns, task_of
-from debias_jax.data.labels import LabelMap
+from debias_jax.data.labels import Activation, LabelMap
 from debias_jax.data.sampling import some_of
 from debias_jax.data.seen_rows import SeenRows
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.errors import UserError
 from debias_jax.reports.audit_report import audit_report
 from debias_jax.reports.layouts import write_page
-from debias_jax.runs.opened import Activation, open_model, refuse_reading_flags
+from debias_jax.runs.opening import open_model, refuse_reading_flags
 from debias_jax.shortcuts import specs
+from debias_jax.shortcuts.counterfactuals import Editor
 from debias_jax.shortcuts.phrases import Lexicon
 from debias_jax.shortcuts.stress import StressSet
 from debias_jax.storage import folders, locks
@@ -92,7 +94,7 @@ def audit(
         for shortcut in [*suspects, *others]:
             if shortcut.spec not in stress_sets:
                 edited = rows if shortcut in suspects else some_of(rows, share)
-                stress_sets[shortcut.spec] = shortcut.stress_set(data.corpus, edited)
+                stress_sets[shortcut.spec] = _stress_set(shortcut, data.corpus, edited, record)
         if audited:
             results = audited.results(list(filter(None, stress_sets.values())))
 
@@ -155,6 +157,18 @@ def _strongest(findings: Findings, record: dict[str, Any], columns: Columns) -> 
     lists = [lexicon for lexicon in Lexicon.every(columns.text) if lexicon.spec in leaned_on]
     strongest = {trial.spec: trial.shortcut for trial in findings.usable}
     return [*list(strongest.values())[:_MOST_STRESSED], *lists]
+
+
+def _stress_set(
+    shortcut: Shortcut, corpus: Corpus, rows: Sequence[Any], record: dict[str, Any]
+) -> StressSet | None:
+    """A list is tried with the words that the search confirmed, since most of it moves nothing."""
+    confirmed = [e["cue"] for e in record.get("leans_on", ()) if e["shortcut"] == shortcut.spec]
+    if not (confirmed and isinstance(shortcut, Lexicon)):
+        return shortcut.stress_set(corpus, rows)
+    editor = Editor.with_cues(confirmed, shortcut, corpus)
+    sentences = {row.texts: row for row in editor.sentences(rows, 2 * len(rows))}
+    return StressSet.of(shortcut.spec, editor.edit, list(sentences.values())[: len(rows)])
 
 
 def _describe(data: Audited, findings: Findings, results: Results | None) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from debias_jax.data.corpus import Corpus
 from debias_jax.data.examples import TEXT_SEPARATOR, Split
 from debias_jax.data.formats.columns import Columns, task_of
 from debias_jax.data.groups import groups_in, named_groups
-from debias_jax.data.labels import LabelMap
+from debias_jax.data.labels import Activation, LabelMap
 from debias_jax.data.loading import read_labelled_text, read_questions, read_split
 from debias_jax.data.sampling import some_of
 from debias_jax.data.shortcut import Shortcut
@@ -27,7 +27,8 @@ from debias_jax.reports.layouts import write_page
 from debias_jax.reports.panel import Panel
 from debias_jax.reports.reliance import reliance_sections
 from debias_jax.reports.sections import fixed_and_broken
-from debias_jax.runs.opened import Activation, OpenedModel, open_model
+from debias_jax.runs.opened import OpenedModel
+from debias_jax.runs.opening import open_model
 from debias_jax.shortcuts import specs, stress
 from debias_jax.storage import cache, folders, locks
 from debias_jax.storage.files import no_more_open_than

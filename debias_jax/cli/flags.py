@@ -14,7 +14,7 @@ from debias_jax.storage.files import folder_at, local_path
 
 if TYPE_CHECKING:
     from debias_jax.data.formats.columns import Columns
-    from debias_jax.runs.opened import StoredModel
+    from debias_jax.runs.stored_model import StoredModel
 
     _Location = Path
 else:

@@ -6,8 +6,8 @@ from debias_jax.errors import UserError
 from debias_jax.reports import verdict
 from debias_jax.reports.model_card import model_card
 from debias_jax.runs import export
-from debias_jax.runs.opened import StoredModel
 from debias_jax.runs.run_folder import RunFolder
+from debias_jax.runs.stored_model import StoredModel
 from debias_jax.storage.files import no_more_open_than
 
 

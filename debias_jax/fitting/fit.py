@@ -20,7 +20,7 @@ from debias_jax.progress import silenced
 from debias_jax.reports.document import Report
 from debias_jax.reports.layouts import write_page
 from debias_jax.reports.run_report import run_report
-from debias_jax.runs.opened import refuse_reading_flags
+from debias_jax.runs.opening import refuse_reading_flags
 from debias_jax.runs.prepare import Prepared, Preparer
 from debias_jax.runs.resolve import columns_of
 from debias_jax.runs.run_folder import RunFolder

@@ -23,7 +23,8 @@ from debias_jax.methods import counterfactual
 from debias_jax.models.family import EncoderConfig
 from debias_jax.runs import export
 from debias_jax.runs.load import load_model
-from debias_jax.runs.opened import FunctionModel, StoredModel, open_model
+from debias_jax.runs.opening import FunctionModel, open_model
+from debias_jax.runs.stored_model import StoredModel
 from debias_jax.storage import hub
 from debias_jax.storage.files import expanded, local_path
 from debias_jax.tasks.spans import SpanTask

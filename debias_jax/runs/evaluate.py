@@ -15,10 +15,10 @@ from debias_jax.progress import silenced
 from debias_jax.runs import groups, splits
 from debias_jax.runs.biases import drop_constant_biases, predict_biases
 from debias_jax.runs.evaluation import Evaluation, with_averages
-from debias_jax.runs.opened import StoredModel
 from debias_jax.runs.resolve import resolve_plain
 from debias_jax.runs.resume import relocated
 from debias_jax.runs.run_folder import RunFolder, Scores
+from debias_jax.runs.stored_model import StoredModel
 from debias_jax.settings import is_address
 from debias_jax.storage import cache
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from debias_jax.errors import UserError
-from debias_jax.runs.opened import StoredModel
+from debias_jax.runs.stored_model import StoredModel
 from debias_jax.runs.trained import TrainedModel
 from debias_jax.settings import code_file, without_folder
 from debias_jax.storage import folders, weights

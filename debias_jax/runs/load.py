@@ -8,15 +8,15 @@ import numpy as np
 
 from debias_jax.architectures.checkpoint import load_checkpoint
 from debias_jax.data.formats.columns import Columns
-from debias_jax.data.labels import checked_activation
+from debias_jax.data.labels import Activation, checked_activation
 from debias_jax.errors import UserError
 from debias_jax.methods.plain import plain
 from debias_jax.parts import Task
 from debias_jax.parts.variant import Variant
 from debias_jax.runs import export, hardware
 from debias_jax.runs.components import Components
-from debias_jax.runs.opened import Activation, StoredModel
 from debias_jax.runs.run_folder import RunFolder
+from debias_jax.runs.stored_model import StoredModel
 from debias_jax.runs.trained import TrainedModel, stored_components
 from debias_jax.storage import cache, weights
 from debias_jax.storage.files import digest, folder_at

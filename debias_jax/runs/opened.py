@@ -1,24 +1,18 @@
-"""One thing that answers for texts, be it a run, an export, a checkpoint or a function.
-
-`audit`, `eval`, `compare`, `predict` and Python all open a model here, so they cannot disagree.
-"""
+"""One thing that answers for texts, be it a run, an export, a checkpoint or a function."""
 
 import abc
 import dataclasses
 import functools
 import logging
-import os
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from debias_jax.data import labels as label_rule
-from debias_jax.data.examples import QAExample, Split
+from debias_jax.data.examples import Split
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.labels import Activation, AmbiguousLabels, LabelMap, label_problem
-from debias_jax.data.loading import read_labelled_text, read_split, unanswerable_in
 from debias_jax.data.seen_rows import SeenRows
 from debias_jax.errors import UserError
 from debias_jax.metrics.problems import Problem
@@ -26,57 +20,7 @@ from debias_jax.runs import replies as reading
 from debias_jax.runs.replies import Reply, Texts
 from debias_jax.text import normalize_name
 
-if TYPE_CHECKING:
-    from debias_jax.runs.trained import TrainedModel
-
-__all__ = ["AmbiguousLabels", "OpenedModel", "StoredModel", "open_model", "refuse_reading_flags"]
-
 _log = logging.getLogger(__name__)
-
-
-def open_model(
-    model: Any,
-    *,
-    data_dir: Path | None = None,
-    trust_code: bool = False,
-    activation: Activation | None = None,
-) -> "OpenedModel":
-    """Opens a name or a folder, a `debias_jax.Model`, a pipeline, or a function from a list.
-
-    Args:
-        activation: How a classifier's outputs are read, where the model does not say.
-    """
-    if activation not in (None, "softmax", "sigmoid"):
-        raise UserError(f"The activation {activation} is not known. Give softmax or sigmoid.")
-    if isinstance(model, str | os.PathLike):
-        from debias_jax.runs.load import load_model  # It imports JAX.
-
-        return load_model(str(model), data_dir, trust_code=trust_code, activation=activation)
-    if isinstance(opened := getattr(model, "opened", model), OpenedModel):
-        if activation and activation != ("sigmoid" if opened.is_multi_label else "softmax"):
-            raise UserError("This model is open already. Give the activation to debias_jax.load.")
-        return opened
-    if hasattr(model, "forward") and hasattr(model, "state_dict"):
-        raise UserError(
-            f"A {type(model).__name__} reads tensors, not texts. Give a function that calls it, or "
-            "the folder where `save_pretrained` wrote it and its tokenizer."
-        )
-    if hasattr(model, "task") and hasattr(getattr(model, "model", None), "config"):
-        return _of_pipeline(model, activation)
-    if not callable(function := getattr(model, "predict", model)):
-        raise UserError(
-            f"A {type(model).__name__} is no model. Give a name, a folder or a function."
-        )
-    # scikit-learn keeps the classes' names beside `predict_proba`.
-    classes = getattr(getattr(function, "__self__", None), "classes_", ())
-    name = getattr(model, "__name__", type(model).__name__)
-    return FunctionModel(name, {"source": name}, tuple(map(str, classes)), activation, function)
-
-
-def refuse_reading_flags(label_map: LabelMap, activation: Activation | None) -> None:
-    """For a command that was given no model."""
-    if label_map or activation:
-        raise UserError("--label_map and --activation say how a model is read. Give --model.")
 
 
 @dataclasses.dataclass
@@ -270,141 +214,6 @@ class OpenedModel(abc.ABC):
             )
             for label in split.label_names
         )
-
-
-@dataclasses.dataclass
-class FunctionModel(OpenedModel):
-    """A model that only Python can call."""
-
-    function: reading.Function
-    seen_rows: SeenRows | None = None
-
-    @property
-    def seen(self) -> SeenRows | None:
-        return self.seen_rows
-
-    def _ask(self, rows: Sequence[Texts]) -> list[Reply]:
-        return self._reader(self.function([r[0] if len(r) == 1 else r for r in rows]), len(rows))
-
-    @functools.cached_property
-    def _reader(self) -> reading.OutputReader:
-        return reading.OutputReader(self.labels, is_multi_label=self.is_multi_label)
-
-
-@dataclasses.dataclass
-class StoredModel(OpenedModel):
-    """A run, an export or a checkpoint, which this library runs itself."""
-
-    trained: "TrainedModel"
-    data_dir: Path | None = None
-
-    @functools.cached_property
-    def seen(self) -> SeenRows | None:
-        from debias_jax.runs.splits import seen_by
-
-        return seen_by(self.trained, self.data_dir)
-
-    def columns(self, given: Columns) -> Columns:
-        """How it reads a table: by the names that are given, or else by its training's."""
-        usual = self.trained.components.columns
-        return usual._replace(
-            text=given.text or usual.text,
-            label=given.label or usual.label,
-            id=given.id or usual.id,
-            encoding=given.encoding,
-        )
-
-    def read(self, source: str, columns: Columns, *, labelled: bool) -> Split:
-        read = functools.partial(read_split, read_labelled_text, source, self.data_dir, name="dev")
-        has_one_logit = self.has_order and len(self.labels) == 1
-        if labelled and self.is_multi_label and has_one_logit:
-            return read(columns=columns)  # It may meet two classes as well as a column of flags.
-        task = self.trained.task
-        split = task.read(source, self.data_dir, name="dev", labelled=labelled, columns=columns)
-        has_classes = split.label_names and all(len(e.labels) == 1 for e in split.examples)
-        if has_classes and label_rule.label_among_classes(self.labels, split.label_names):
-            return read(columns=columns)
-        return split
-
-    def check_suits(self, split: Split) -> None:
-        task = self.trained.task
-        has_questions = isinstance(split.examples[0], QAExample)
-        if has_questions != isinstance(task.example("", ("",) * task.text_counts[0]), QAExample):
-            kind, data = (
-                ("classifier", "questions") if has_questions else ("reader", "labelled text")
-            )
-            raise UserError(
-                f"{self.name} is not for {data}, which {split.source} holds. Is it a {kind}?"
-            )
-        task.check_text_fields(split)
-
-    def for_scoring(self, split: Split) -> Self:
-        """A checkpoint does not say if it learned to abstain, so it may if the rows call for it."""
-        is_undecided = getattr(self.trained.task, "no_answer_threshold", 0) is None
-        if is_undecided and self.trained.record is None and unanswerable_in(split):
-            return self.abstaining(0.0)
-        return self
-
-    def abstaining(self, threshold: float | None) -> Self:
-        """A reader that gives no answer where the log-odds of that are above the threshold.
-
-        With None, a model keeps its own rule.
-        """
-        if threshold is None:
-            return self
-        components = self.trained.components
-        if not hasattr(components.architecture, "windows"):
-            raise UserError(f"{self.name} is no transformer reader. Leave out no_answer_threshold.")
-        task = dataclasses.replace(components.task, no_answer_threshold=threshold)  # type: ignore[call-arg]
-        trained = dataclasses.replace(
-            self.trained, components=dataclasses.replace(components, task=task)
-        )
-        return dataclasses.replace(self, trained=trained)
-
-    def truncated(self, rows: Sequence[Texts]) -> int | None:
-        return self.trained.truncated(self._examples(rows))
-
-    def _ask(self, rows: Sequence[Texts]) -> list[Reply]:
-        task, examples = self.trained.task, self._examples(rows)
-        predictions = self.trained.serve(examples)
-        if not task.is_classification:
-            return list(map(Reply, task.answers(examples, predictions)))
-        return [
-            reading.of_probabilities(task.labels, row, is_multi_label=task.is_multi_label)
-            for row in task.probabilities(predictions)
-        ]
-
-    def _examples(self, rows: Sequence[Texts]) -> list[Any]:
-        return [self.trained.task.example(str(number), texts) for number, texts in enumerate(rows)]
-
-
-def _of_pipeline(pipeline: Any, activation: Activation | None) -> FunctionModel:
-    """A `transformers` pipeline, which takes pairs as records and gives all scores if asked."""
-    config = pipeline.model.config
-    name = config.name_or_path or type(pipeline).__name__
-    origin = {"source": name}
-    if commit := getattr(config, "_commit_hash", None):
-        origin["commit"] = commit
-    seen = SeenRows.load(Path(name, "assets"))
-    if pipeline.task == "question-answering":
-
-        def read(pairs: list[Any]) -> list[Any]:
-            return [pipeline(question=question, context=passage) for question, passage in pairs]
-
-        return FunctionModel(name, origin, (), None, read, seen)
-    if pipeline.task not in ("text-classification", "sentiment-analysis"):
-        raise UserError(f"A pipeline for {pipeline.task} is no classifier. Wrap it in a function.")
-    labels = tuple(config.id2label[number] for number in sorted(config.id2label))
-    known = label_rule.activation_of(config.problem_type, len(labels), name)
-    activation = label_rule.checked_activation(known, activation, name)
-
-    def classify(inputs: list[Any]) -> list[Any]:
-        rows = [r if isinstance(r, str) else {"text": r[0], "text_pair": r[1]} for r in inputs]
-        return pipeline(
-            rows, top_k=None, truncation=True, function_to_apply=activation or "softmax"
-        )
-
-    return FunctionModel(name, origin, labels, activation, classify, seen, has_order=True)
 
 
 def _problem(split: Split, replies: Sequence[Reply], mapping: Mapping[str, str]) -> Problem:

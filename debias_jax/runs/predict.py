@@ -10,7 +10,7 @@ from debias_jax.data import sources
 from debias_jax.data.examples import Split
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.streamed_table import StreamedTable
-from debias_jax.runs.opened import StoredModel
+from debias_jax.runs.stored_model import StoredModel
 from debias_jax.runs.trained import TrainedModel
 from debias_jax.storage import cache
 from debias_jax.storage.files import DataFile, no_more_open_than

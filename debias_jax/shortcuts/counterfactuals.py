@@ -23,6 +23,7 @@ _PLAIN_WORDS, _WORDS_AROUND_A_CUE = 9, 18
 """The most words of a sentence that gets a cue, and of one that has one."""
 _ROWS_READ, _COMMON_WORDS, _TESTED_CUES = 10_000, 100, 20
 _SWAPPED_SHARE, _EDITS_OF_A_SENTENCE = 0.3, 2
+_NEUTRAL_EDIT = "as many neutral words are put in the same place"
 _RARER_SHARE = 0.4
 """Of the sentences without a cue, those from rows outside the commonest class."""
 
@@ -60,8 +61,17 @@ class Editor:
         description = (
             "a cue is put into a short sentence, most often one that moved the first model"
         )
-        neutral = "as many neutral words are put in the same place"
-        return cls(shortcut, Edit(description, neutral, planting, len(cues)))
+        return cls(shortcut, Edit(description, _NEUTRAL_EDIT, planting, len(cues)))
+
+    @classmethod
+    def with_cues(cls, wanted: Sequence[str], shortcut: Shortcut, corpus: Corpus) -> "Editor":
+        """Plants only these of a list's phrases, as it spells them. They are in lower case."""
+        place = len(corpus.train[0].texts) - 1
+        cues = [(place, phrase) for phrase in shortcut.phrases if segments.lower(phrase) in wanted]
+        neutral_words = edits.neutral_words(edits.labelled_sample(corpus))
+        planting = Planting(shortcut, cues, [1.0] * len(cues), neutral_words, None)
+        description = "a cue that the search confirmed is put into a short sentence"
+        return cls(shortcut, Edit(description, _NEUTRAL_EDIT, planting, len(cues)))
 
     def pairs(self, rows: Sequence[TextRow], count: int) -> list[Pair]:
         """At most so many, and no two alike."""

@@ -11,7 +11,7 @@ from debias_jax.cli.main import parse
 from debias_jax.data.examples import TextExample
 from debias_jax.data.generated import generate
 from debias_jax.data.seen_rows import SeenRows
-from debias_jax.runs.opened import FunctionModel
+from debias_jax.runs.opening import FunctionModel
 from debias_jax.shortcuts import specs
 from debias_jax.storage import locks
 from debias_jax.tables.writing import write_records

@@ -18,7 +18,7 @@ from debias_jax.data.examples import TextExample
 from debias_jax.data.formats.columns import Columns
 from debias_jax.data.seen_rows import SeenRows
 from debias_jax.errors import UserError
-from debias_jax.runs.opened import FunctionModel
+from debias_jax.runs.opening import FunctionModel
 from debias_jax.tables.writing import write_records
 
 COLUMNS = Columns(("text",), "label")

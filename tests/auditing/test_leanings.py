@@ -7,7 +7,7 @@ import pytest
 
 import debias_jax
 from debias_jax.cli.main import parse
-from debias_jax.runs.opened import open_model
+from debias_jax.runs.opening import open_model
 from debias_jax.tables.writing import write_records
 from tests.fearful import INSULTS, comments, fearing, with_classes
 
@@ -75,6 +75,15 @@ def test_the_lists_find_a_word_that_the_file_lacks_unless_they_are_off(tmp_path)
     ]
     assert "lexicon:identity" in [entry["spec"] for entry in record["stress_sets"]]
     assert audit(tmp_path / "off", fearing("Muslim"), lexicons=False)["leans_on"] == []
+
+
+def test_a_lists_stress_set_agrees_with_the_search_though_another_word_predicts_the_label(tmp_path):
+    rows = with_classes(ROWS)
+    for row in [row for row in rows if row["label"] == "rude"][:60]:
+        row["text"] += " gay"
+    record = audit(tmp_path, fearing("Muslim"), rows, shortcuts="lexicon:identity")
+    (entry,) = (e for e in record["stress_sets"] if e["spec"] == "lexicon:identity")
+    assert entry["model"]["excess_interval"][0] > 20
 
 
 def test_the_test_files_labels_decide_what_is_justified(tmp_path):

@@ -10,8 +10,9 @@ from safetensors.numpy import save_file
 import debias_jax
 from debias_jax.data.examples import MultiLabelExample, Split, TextExample
 from debias_jax.data.formats.columns import Columns
+from debias_jax.data.labels import AmbiguousLabels
 from debias_jax.models import pretrained
-from debias_jax.runs.opened import AmbiguousLabels, open_model
+from debias_jax.runs.opening import open_model
 from debias_jax.storage import hub
 from debias_jax.tables.writing import write_records
 
