@@ -228,9 +228,8 @@ def fixed_and_broken(
     parts: list[Part] = []
     for verb, rows in (("Fixed", comparison.fixed), ("Broken", comparison.broken)):
         shown = np.random.default_rng(0).permutation(rows)[:_EXAMPLES_SHOWN]
-        table = [
-            [_marked(new, r), new["gold"][r], old["answer"][r], new["answer"][r]] for r in shown
-        ]
+        columns = new["gold"], old["answer"], new["answer"]
+        table = [[_marked(new, r), *(cells[r] or "(none)" for cells in columns)] for r in shown]
         count = f"{verb}: {len(rows):,} of the {len(new['text']):,} rows of {split}."
         folded = Table(["row", "right answer", *outcomes], table, 4)
         parts.append(Folded(f"{count} Show a random few.", folded) if table else count)

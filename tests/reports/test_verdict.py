@@ -45,6 +45,15 @@ def test_the_outcome_follows_the_evidence(tmp_path, before, after, outcome):
     )
 
 
+def test_a_worse_ranking_is_named_though_a_better_threshold_hides_it(tmp_path):
+    def says_so(name, after):
+        section = of_run(debiased(tmp_path / name, DATA, FAIR + 2, after)).section()
+        return "at equal false-positive rates, balanced accuracy" in repr(section).lower()
+
+    assert says_so("noisier", FAIR + NOISE)
+    assert not says_so("moved", FAIR)
+
+
 def test_a_random_shortcut_seldom_helps_however_much_two_trainings_differ(tmp_path):
     helped = 0
     for seed in range(20):
