@@ -133,7 +133,8 @@ def _without_shared_rows(data: Audited) -> tuple[Audited, dict[str, Any]]:
     """The files as they are searched, and what `audit.json` says of them."""
     train, test = data.train, data.test
     if len({row.context for row in train.examples}) < _LEAST_ROWS:
-        raise UserError(f"{train.source}: an audit needs {_LEAST_ROWS} different texts. Add rows.")
+        what = "passages with an answerable question" if data.unanswerable else "different texts"
+        raise UserError(f"{train.source}: an audit needs {_LEAST_ROWS} {what}. Add rows.")
     record: dict[str, Any] = {"source": train.source, "test": test and test.source}
     if test:
         unseen = SeenRows.of(train.examples).without(test)

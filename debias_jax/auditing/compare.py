@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,8 +19,10 @@ from debias_jax.data.sampling import some_of
 from debias_jax.data.shortcut import Shortcut
 from debias_jax.errors import UserError
 from debias_jax.metrics import Groups
+from debias_jax.metrics.abstention import Abstention
 from debias_jax.metrics.comparison import Comparison, Scored
 from debias_jax.metrics.problems import Problem
+from debias_jax.metrics.squad import UNANSWERABLE
 from debias_jax.reports import verdict
 from debias_jax.reports.document import Report, Section, shortened
 from debias_jax.reports.layouts import write_page
@@ -172,9 +174,7 @@ def _score_both(
     groups: Groups | None,
 ) -> tuple[Scored, Scored]:
     if not columns.text:
-        texts = [example.texts for example in split.examples]
-        scores = (list(map(stress.score, split.examples, model.answers(texts))) for model in models)
-        before, after = (Scored(np.array(side)) for side in scores)
+        before, after = (_scored_reader(model, split) for model in models)
         return before, after
     old, new = (
         model.problems(split, columns, _meant_for(model, other, label_map))
@@ -185,6 +185,24 @@ def _score_both(
         classes = tuple(dict.fromkeys(old[0].classes + new[0].classes))
         old, new = (_with_classes(old[0], classes),), (_with_classes(new[0], classes),)
     return Scored.of(old, groups), Scored.of(new, groups)
+
+
+def _scored_reader(model: OpenedModel, split: Split) -> Scored:
+    def scores(answers: Iterable[str]) -> np.ndarray:
+        return np.array(list(map(stress.score, split.examples, answers)))
+
+    replies = model.replies([example.texts for example in split.examples])
+    abstention = Abstention(
+        np.array([example.accepted == UNANSWERABLE for example in split.examples]),
+        np.array([not reply.answer for reply in replies]),
+    )
+    if candidates := [reply.candidate for reply in replies if reply.candidate]:
+        answers, doubts = zip(*candidates, strict=True)
+        if np.isfinite(doubts).any():  # BiDAF has no such class.
+            abstention = abstention._replace(
+                doubts=np.array(doubts), scores_if_answered=scores(answers)
+            )
+    return Scored(scores(reply.answer for reply in replies), abstention=abstention)
 
 
 def _meant_for(model: OpenedModel, other: OpenedModel, label_map: LabelMap) -> LabelMap:

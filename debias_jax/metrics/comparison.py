@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from debias_jax.metrics import intervals
+from debias_jax.metrics.abstention import Abstention
 from debias_jax.metrics.classes import auc_rows, error_rows, rated_groups
 from debias_jax.metrics.decision import at_rates_of
 from debias_jax.metrics.groups import LEAST_ROWS, Cell, Groups, all_cells, counted_cells
@@ -16,7 +17,10 @@ from debias_jax.metrics.problems import NEARLY_ALL, Problem
 
 WORST, MEAN, BALANCED = "worst_group_accuracy", "mean_group_accuracy", "balanced_accuracy"
 AT_OLD_RATE, AT_NEW_RATE = "at_old_rate/", "at_new_rate/"
-"""Prefixes of the figures for which one model is moved to the other's false-positive rate."""
+"""Prefixes of the figures for which one model is moved to the other's false-positive rate.
+
+A reader is moved to the other's rate of giving no answer.
+"""
 
 _NEAR_CHANCE = 5
 _SAME_LOGIT = 0.01
@@ -33,6 +37,8 @@ class Scored(NamedTuple):
     problems: Problems = ()
     """A classifier's answers."""
     groups: Groups | None = None
+    abstention: Abstention | None = None
+    """A reader's."""
 
     @classmethod
     def of(cls, problems: Problems, groups: Groups | None = None) -> "Scored":
@@ -45,6 +51,8 @@ class Scored(NamedTuple):
     @property
     def is_constant(self) -> bool:
         """Whether nearly all the rows of every class get the same answer."""
+        if self.abstention:
+            return self.abstention.is_constant
         varied = [problem for problem in self.problems if np.ptp(problem.gold)]
         return bool(varied) and all(
             (problem.answers[cell.rows] == np.bincount(problem.answers).argmax()).mean()
@@ -61,7 +69,7 @@ class Comparison:
     before: Scored
     after: Scored
     changes: Changes
-    """By the figures' names in `metrics.json`. A model without classes has only its `score`."""
+    """By the figures' names in `metrics.json`. A model without classes has a `score`."""
     stress_sets: Sequence[Mapping[str, Any]] = ()
     """Each one's record, with what was measured of the models under `before` and `after`."""
     seeds: int = 1
@@ -158,9 +166,9 @@ class Comparison:
         pairs = list(zip(self.before.problems, self.after.problems, strict=True))
         shifts = [new.log_probs - old.log_probs for old, new in pairs]
         shifts = [shift - shift[:, :1] for shift in shifts]
-        if all(np.ptp(shift, axis=0).max() < _SAME_LOGIT for shift in shifts):
+        if shifts and all(np.ptp(shift, axis=0).max() < _SAME_LOGIT for shift in shifts):
             return any(np.abs(shift).max() > _SAME_LOGIT for shift in shifts)
-        moved = [name for name in (self.main, "accuracy") if _moved(self.changes[name])]
+        moved = [name for name in (self.main, "accuracy") if _moved(self.changes.get(name))]
         return (
             bool(moved) and not _moved(self.changes.get("auc")) and all(map(self._vanishes, moved))
         )
@@ -206,8 +214,7 @@ def _moved(change: Change | None) -> bool:
 
 def _changes(before: Scored, after: Scored) -> Changes:
     if not after.problems:
-        every = Paired(np.arange(len(after.scores)), before.scores, after.scores)
-        return {"score": mean_change([every])}
+        return _changes_without_classes(before, after)
     old, new, groups = before.problems, after.problems, after.groups
     cells = counted_cells(new, groups) if groups else []
     changes = _accuracies(old, new, cells)
@@ -219,6 +226,25 @@ def _changes(before: Scored, after: Scored) -> Changes:
         changes |= {AT_OLD_RATE + k: v for k, v in _accuracies(old, new_moved, cells).items()}
         changes |= {AT_NEW_RATE + k: v for k, v in _accuracies(old_moved, new, cells).items()}
     return changes | _group_rates(old, new, groups, is_ranked=is_ranked) if groups else changes
+
+
+def _changes_without_classes(before: Scored, after: Scored) -> Changes:
+    def change(old: np.ndarray, new: np.ndarray, rows: np.ndarray) -> Change:
+        return mean_change([Paired(rows, old[rows], new[rows])])
+
+    every = np.arange(len(after.scores))
+    changes = {"score": change(before.scores, after.scores, every)}
+    old, new = before.abstention, after.abstention
+    if old is None or new is None:
+        return changes
+    changes |= {name: change(before.scores, after.scores, r) for name, r in new.parts.items()}
+    old_moved, new_moved = old.at_rate_of(new), new.at_rate_of(old)
+    if old_moved is None or new_moved is None or old.abstains.sum() == new.abstains.sum():
+        return changes
+    return changes | {
+        f"{AT_OLD_RATE}score": change(before.scores, new_moved, every),
+        f"{AT_NEW_RATE}score": change(old_moved, after.scores, every),
+    }
 
 
 def _accuracies(old: Problems, new: Problems, cells: Sequence[Cell]) -> Changes:

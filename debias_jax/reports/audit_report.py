@@ -11,7 +11,7 @@ from debias_jax.reports.reliance import reliance_sections, stress_set_table
 Record = dict[str, Any]
 
 _CAUTION = (
-    "A feature that predicts the label may be real signal: 'excellent' does mean a good review, "
+    "A feature that predicts the label may be real signal, as 'excellent' is in a review, "
     "and training against it does harm. It is a shortcut only if it will not hold where the model "
     "is used. To check that, give --test a labelled file from there."
 )
@@ -184,9 +184,8 @@ def _model(audit: Record, found: list[Record]) -> list[Part]:
         parts += _scores(audit, found)
     if shares := audit.get("model_abstains"):
         parts.append(
-            f"That is on the questions that have an answer, and it gives none to "
-            f"{shares['answerable']:.1f}% of them. It gives none to {shares['unanswerable']:.1f}% "
-            "of the unanswerable ones."
+            f"It gives no answer to {shares['answerable']:.1f}% of the questions that have one, "
+            f"and to {shares['unanswerable']:.1f}% of those that have none."
         )
     rows = audit.get("model_rows", {})
     if rows.get("seen"):
@@ -207,7 +206,8 @@ def _scores(audit: Record, found: list[Record]) -> list[Part]:
     metric = "accuracy" if "majority_rate" in audit else "F1"
     if "labels" in overall:
         metric = "share of rows with every label right"
-    where = f"on {overall['rows']:,} rows of {overall['source']}"
+    rows_named = "answerable questions" if audit.get("model_abstains") else "rows"
+    where = f"on {overall['rows']:,} {rows_named} of {overall['source']}"
     facts = f"Its {metric} is {overall['score']:.1f} {where}."
     if renamed := audit["model_labels"]:
         facts += f" Its labels are read as {', '.join(map(' = '.join, renamed.items()))}."

@@ -13,6 +13,7 @@ from debias_jax.reports.document import Table
 from debias_jax.reports.layouts import as_markdown, markdown
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.storage.migrations import read_versioned
+from debias_jax.tasks.spans import SpanTask
 
 _MOST_LABELS = 100
 _FOLDERS = re.compile(r"(?<![^\s:=,“(])(?:\w+://|~?/|[A-Za-z]:\\)(?:[^/\\\n,]*[/\\])*")
@@ -21,15 +22,14 @@ _FOLDERS = re.compile(r"(?<![^\s:=,“(])(?:\w+://|~?/|[A-Za-z]:\\)(?:[^/\\\n,]*
 
 def model_card(folder: RunFolder) -> str:
     """The README.md of a run's export."""
-    settings, record = folder.settings(), folder.record()
+    record = folder.record()
     found = verdict.of_run(folder)
-    biases = [name for name in (*settings.shortcuts, settings.bias) if name]
     parts = {
         "Verdict": _items(found.sentences if found else ["The run has no scores to judge it by."]),
         "Scores": _scores(folder),
         "Origin": _items(_origin(folder)),
         "Data": markdown(_data(record["inputs"])),
-        "Shortcut": _items([f"It was trained against {name}." for name in biases] or ["None."]),
+        "Shortcut": _items(_shortcuts(folder)),
         "Thresholds": _thresholds(folder),
         "Known limits": _items(_limits(folder)),
     }
@@ -78,8 +78,24 @@ def _data(inputs: Mapping[str, Mapping[str, Any]]) -> Table:
     )
 
 
+def _shortcuts(folder: RunFolder) -> list[str]:
+    settings, reader = folder.settings(), SpanTask().load(folder.assets)
+    biases = [name for name in (*settings.shortcuts, settings.bias) if name]
+    if reader.bias_power:
+        return [
+            f"When it predicts, its probabilities are divided by those of {biases[0]}, to the "
+            f"power {reader.bias_power:g}. Its weights were not trained against that."
+        ]
+    if settings.method in ("none", "original") or not biases:
+        return ["It was trained against none."]
+    return [f"It was trained against {name}." for name in biases]
+
+
 def _thresholds(folder: RunFolder) -> str:
     settings, labels = folder.settings(), folder.record()["labels"]
+    if (threshold := SpanTask().load(folder.assets).no_answer_threshold) is not None:
+        rule = f"It gives no answer if the log-odds of that are above {threshold:.3f}."
+        return _items([rule, "That threshold had the best F1 on held-out rows."])
     if not (folder.is_finished and folder.decision.exists()):
         return _items(["None was fitted, so the likeliest answer is given."])
     offsets = np.array(read_versioned(folder.decision)["offsets"])
@@ -114,7 +130,7 @@ def _limits(folder: RunFolder) -> list[str]:
     if settings.reader.abstains or settings.method == "divide_by_bias":
         limits.append(
             "Its rule for answering is in assets/reading_rule.json, which debias_jax applies and "
-            "transformers does not."
+            "transformers does not. So the scores above do not hold in transformers."
         )
     if settings.is_generated:
         limits.append("The data is generated, so the scores only illustrate the method.")

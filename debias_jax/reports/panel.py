@@ -80,7 +80,7 @@ class Panel:
 
     def cells(self, where: str) -> list[Section]:
         """The chart and the table of the cells that count, or of the classes without groups."""
-        _, problems, groups = self._last
+        problems, groups = self._last.problems, self._last.groups
         if not problems:
             return []
         title = f"Accuracy in each {'group' if groups else 'class'}, on {where}"
@@ -159,7 +159,8 @@ class Panel:
             return []
         specs = (entry["spec"] for entry in self.comparison.stress_sets)
         flips = {f"flips/{spec}": f"flipped by editing {shortened(spec)}" for spec in specs}
-        titles = {"score": "score"} | FIGURES | flips
+        parts = {name: f"on the {name} questions" for name in ("answerable", "unanswerable")}
+        titles = {"score": "score"} | parts | FIGURES | flips
         return [self._table([""], [([title], key) for key, title in titles.items()], 1)]
 
     def _at_equal_rates(self) -> list[Part]:
@@ -191,7 +192,7 @@ class Panel:
         return [*filter(None, [_positive_note(self._last)]), self._table(["label", ""], rows, 2)]
 
     def _by_group(self) -> list[Part]:
-        _, problems, groups = self._last
+        problems, groups = self._last.problems, self._last.groups
         figures = [*self._figures.values()][-1]
         stems = {
             f"group/{group}/{problems[number].positive_name}": (group, problems[number])

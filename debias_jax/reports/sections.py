@@ -17,13 +17,15 @@ from debias_jax.sweeps.compare import Result, SeedGroup
 
 _EXAMPLES_SHOWN = 8
 _CURVES = ("loss", "gate", "penalty", "importance_loss", "domain_accuracy")
+_NO_STEPS = "original", "divide_by_bias"
 _BASELINES = {"prior_accuracy": "training prior", "inverted_prior_accuracy": "inverted prior"}
 
 
 def setting(seed_group: SeedGroup, *, with_method: bool = False) -> Section:
     settings, record = seed_group.settings, seed_group.first.record()
     model = model_name(settings)
-    if layers := settings.transformer.trained_layers:
+    is_untrained = with_method and settings.mends and settings.method in _NO_STEPS
+    if (layers := settings.transformer.trained_layers) and not is_untrained:
         model += f", with its top {f'{layers} layers' if layers > 1 else 'layer'} trained"
     train, devices = record["inputs"]["train"], record["devices"]
     facts = [f"Model: {model}."]
@@ -35,7 +37,9 @@ def setting(seed_group: SeedGroup, *, with_method: bool = False) -> Section:
         " ".join([*facts, f"Devices: {len(devices)} x {devices[0]}."]),
         f"Trained on {train['rows']:,} examples from {train['source']}.",
     ]
-    if (focus := settings.train.focus) and focus < train["rows"]:
+    if is_untrained:
+        lines[1] = "Its weights were not trained here."
+    elif (focus := settings.train.focus) and focus < train["rows"]:
         lines[1] = (
             f"Trained on the {focus:,} of {train['rows']:,} examples from {train['source']} that "
             "teach most."
@@ -82,7 +86,9 @@ def notes_on_input(described: Mapping[str, Any]) -> list[str]:
         elif "left out" in remark or "train" in remark:
             notes.append(f"{len(ids):,} {remark}.")
     if cut := described.get("truncated"):
-        share = f"{100 * cut / described['rows']:.1f}%"
+        share = (
+            f"{cut / described['rows']:.1%}" if 1000 * cut >= described["rows"] else "Under 0.1%"
+        )
         notes.append(f"{share} of the texts ({cut:,}) are cut at the model's token limit.")
     return list(dict.fromkeys(notes))
 
@@ -139,6 +145,8 @@ def results_note(results: Sequence[Result], *, tuned: bool) -> str:
     settings = results[0].seed_group.settings
     if settings.mends:
         note += " A change is from further plain training, and not from the original."
+    if any(result.seed_group.settings.method == "divide_by_bias" for result in results):
+        note += " divide_by_bias is no main model alone, since it uses the bias when it predicts."
     if not settings.train.patience:
         note += " Each run is its last checkpoint."
     choices = {

@@ -125,6 +125,14 @@ class Story:
         sentences = [
             f"Of every 1,000 rows, {counts}, and {name} went {_from_to(changes[overall])}."
         ]
+        if (abstention := comparison.after.abstention) and abstention.parts:
+            answerable, unanswerable = map(len, abstention.parts.values())
+            if_silent = 100 * abstention.is_unanswerable.mean()
+            sentences.append(
+                f"It went {_from_to(changes['answerable'])} on the {answerable:,} questions that "
+                f"have an answer, and {_from_to(changes['unanswerable'])} on the {unanswerable:,} "
+                f"that have none. Never answering gets {if_silent:.1f}."
+            )
         if losers := [cell for cell in comparison.cells if changes[cell.key].fell]:
             cell = min(losers, key=lambda cell: changes[cell.key].difference)
             were_wrong, wrong = (1000 - 10 * accuracy for accuracy in changes[cell.key][:2])

@@ -65,7 +65,8 @@ def write_sweep_report(
         parts += sections.gate(seed_group) + sections.what_changed(
             seed_group, seed_group.reference(seed_groups)
         )
-    report = Report(f"Sweep of {seed_groups[0].settings.name}", parts)
+    settings = seed_groups[0].settings
+    report = Report(f"Sweep of {settings.name}" + ", from a trained model" * settings.mends, parts)
     layouts.write_page(report, folder)
     return report
 

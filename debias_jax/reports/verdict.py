@@ -283,7 +283,7 @@ def _had_fault(folder: RunFolder, comparison: Comparison, sets: Sequence[str]) -
     if any(leans(entry["before"]) for entry in comparison.stress_sets):
         return True
     could_show = False
-    for _, problems, groups in (read_scored(folder.before, split) for split in sets):
+    for _, problems, groups, _ in (read_scored(folder.before, split) for split in sets):
         if groups is not None:
             if lagging_cells(problems, groups):
                 return True

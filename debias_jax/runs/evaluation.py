@@ -22,6 +22,7 @@ import numpy as np
 
 from debias_jax.data.examples import Split
 from debias_jax.metrics import Groups, scores
+from debias_jax.metrics.abstention import Abstention
 from debias_jax.metrics.comparison import Scored
 from debias_jax.metrics.problems import Problem
 from debias_jax.parts.encoded import Encoded, Outputs
@@ -172,6 +173,9 @@ def read_scored(folder: RunFolder, split: str) -> Scored:
     # HANS joins two classes, so its rows are only right or wrong.
     has_classes = {*outcomes["gold"], *outcomes["answer"]} <= {*map(excerpt, labels)}
     is_classifier = folder.settings().task == "classification" and has_classes
+    if folder.settings().task == "spans":
+        are_empty = (np.array([not cell for cell in outcomes[key]]) for key in ("gold", "answer"))
+        return Scored(np.array(outcomes["score"]), abstention=Abstention(*are_empty))
     if not is_classifier and "balanced_accuracy" not in figures:
         return Scored(np.array(outcomes["score"]))
     groups = Groups.of(outcomes["groups"]) if "groups" in outcomes else None

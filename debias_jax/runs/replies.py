@@ -24,6 +24,8 @@ class Reply(NamedTuple):
     """Each label's probability."""
     confidence: float | None = None
     """The probability of the answer, where the other labels' are not given."""
+    candidate: tuple[str, float] | None = None
+    """A reader's likeliest answer, given or not, and the log-odds of no answer against it."""
 
 
 def of_probabilities(labels: Sequence[str], row: np.ndarray, *, is_multi_label: bool) -> Reply:

@@ -15,6 +15,7 @@ from debias_jax.errors import UserError
 from debias_jax.runs import replies as reading
 from debias_jax.runs.opened import OpenedModel
 from debias_jax.runs.replies import Reply, Texts
+from debias_jax.tasks.spans import SpanTask
 
 if TYPE_CHECKING:
     from debias_jax.runs.trained import TrainedModel
@@ -95,6 +96,9 @@ class StoredModel(OpenedModel):
 
     def _ask(self, rows: Sequence[Texts]) -> list[Reply]:
         task, examples = self.trained.task, self._examples(rows)
+        if isinstance(task, SpanTask):
+            found = self.trained.serve(examples, task.candidates)
+            return [Reply(task.answer_from(found[e.id]), candidate=found[e.id]) for e in examples]
         predictions = self.trained.serve(examples)
         if not task.is_classification:
             return list(map(Reply, task.answers(examples, predictions)))

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -97,11 +97,13 @@ class TrainedModel:
         encoded = self.task.encode(split.examples, self.featurizer)
         return self.task.decode(split.examples, encoded, self.predictor(self.params, encoded))
 
-    def serve(self, examples: Sequence[Any]) -> Any:
+    def serve(self, examples: Sequence[Any], decode: Callable[..., Any] | None = None) -> Any:
         """`predict` for a program that calls again and again. It leaves nothing on disk."""
         with cache.bypassed():
             encoded = self.task.encode(examples, self.featurizer)
-            return self.task.decode(examples, encoded, self._server(self.params, encoded))
+            return (decode or self.task.decode)(
+                examples, encoded, self._server(self.params, encoded)
+            )
 
     def truncated(self, examples: Sequence[Any]) -> int | None:
         """How many of these are cut at the token limit, if the model has one."""

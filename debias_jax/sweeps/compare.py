@@ -95,8 +95,7 @@ def compare(seed_groups: Sequence[SeedGroup]) -> list[Result]:
 def _result(seed_group: SeedGroup, reference: SeedGroup | None, split: str) -> Result:
     scores = seed_group.scores(split, list(seed_group.runs))
     difference = None
-    if reference and (seeds := sorted(seed_group.runs.keys() & reference.runs.keys())):
-        paired = seed_group.scores(split, seeds) - reference.scores(split, seeds)
+    if reference and (paired := _paired(seed_group, reference, split)).size:
         difference = float(paired.mean()), *interval(paired)
     return Result(
         seed_group,
@@ -105,3 +104,12 @@ def _result(seed_group: SeedGroup, reference: SeedGroup | None, split: str) -> R
         interval(scores),
         difference,
     )
+
+
+def _paired(seed_group: SeedGroup, reference: SeedGroup, split: str) -> np.ndarray:
+    """The differences on the seeds that both have. An original is the same model at every seed."""
+    ours, theirs = list(seed_group.runs), list(reference.runs)
+    if seed_group.settings.method == "original":
+        return seed_group.scores(split, ours[:1]) - reference.scores(split, theirs)
+    seeds = sorted({*ours} & {*theirs})
+    return seed_group.scores(split, seeds) - reference.scores(split, seeds)

@@ -112,9 +112,12 @@ class SpanTask(Task):
     def decode(
         self, examples: Sequence[QAExample], encoded: Encoded, outputs: Outputs
     ) -> dict[str, str]:
+        found = self.candidates(examples, encoded, outputs)
+        return {key: self.answer_from(candidate) for key, candidate in found.items()}
+
+    def answer_from(self, candidate: Candidate) -> str:
         threshold = np.inf if self.no_answer_threshold is None else self.no_answer_threshold
-        found = self.candidates(examples, encoded, outputs).items()
-        return {key: "" if doubt > threshold else answer for key, (answer, doubt) in found}
+        return "" if candidate.doubt > threshold else candidate.answer
 
     def candidates(
         self, examples: Sequence[QAExample], encoded: Encoded, outputs: Outputs

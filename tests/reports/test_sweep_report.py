@@ -15,7 +15,7 @@ from debias_jax.reports import charts
 from debias_jax.reports.sweep_report import write_sweep_report
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.sweeps import sweep as sweeps
-from debias_jax.sweeps.compare import SeedGroup
+from debias_jax.sweeps.compare import SeedGroup, compare
 from tests.reports.stored_runs import comments, store
 
 
@@ -150,3 +150,16 @@ def test_a_reader_is_chosen_on_the_stress_set_within_the_limit(sweep, max_drop, 
     assert sum("drops too far" in name for name, *_ in table.rows) == refused
     assert ("--max_drop" in chart.draw()) == (max_drop is not None)
     assert "blind to others" in note
+
+
+def test_an_original_is_compared_with_every_seed_of_plain_training(tmp_path):
+    def seed_group(method, rights):
+        keys = ({"method": method, "seed": seed} for seed in range(len(rights)))
+        settings = [load_settings("hans_bert:mend", each) for each in keys]
+        runs = [
+            finished(tmp_path / f"{method}{s.seed}", s, {"dev": rights[s.seed]}) for s in settings
+        ]
+        return SeedGroup.of(method, runs)
+
+    original, _ = compare([seed_group("original", [60]), seed_group("none", [62, 70, 66])])
+    assert original.difference[0] == pytest.approx(60 - 66)

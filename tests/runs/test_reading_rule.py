@@ -76,6 +76,16 @@ def test_a_reader_learns_to_abstain_and_its_export_does_too(abstainer):
         [(r["question"], r["context"]) for r in rows]
     )
     assert answers == [row["answers"][0]["text"] if row["answers"] else "" for row in rows]
+    assert "It gives no answer if the log-odds" in (abstainer / "export/README.md").read_text()
+
+
+@pytest.mark.slow
+def test_compare_sees_that_a_reader_differs_only_in_its_threshold(abstainer, tmp_path):
+    model, rows = abstainer / "export", write(tmp_path / "later.jsonl", questions(100, 4_000))
+    bold = debias_jax.load(model, no_answer_threshold=1e3)
+    record = debias_jax.compare(bold, model, rows, workdir=tmp_path / "comparison")
+    assert record["changes"]["unanswerable"]["before"] == 0
+    assert record["verdict"]["outcome"] == "only_the_threshold_moved"
 
 
 @pytest.mark.slow
@@ -132,6 +142,7 @@ def test_dividing_by_the_bias_is_a_row_of_its_own_and_an_export_carries_it(cli, 
     before, after = (run.outcomes("dev")["answer"] for run in (original, divided))
     assert before == debias_jax.load(reader).predict(pairs) != after
     assert after == debias_jax.load(tmp_path / "export").predict(pairs)
+    assert "to the power 8" in (tmp_path / "export/README.md").read_text()
 
 
 @pytest.mark.slow

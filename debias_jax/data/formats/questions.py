@@ -1,6 +1,7 @@
 """Questions about passages, in the layouts of SQuAD and MRQA or in a table, one to a row."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from debias_jax.metrics.squad import UNANSWERABLE
 from debias_jax.storage import limits
 from debias_jax.storage.files import DataFile
 from debias_jax.tables import reading
-from debias_jax.tables.cells import Record, is_blank, is_missing, parse_nested
+from debias_jax.tables.cells import Record, is_missing, parse_nested
 from debias_jax.text import list_some, normalize_name
 
 _SQUAD_LAYOUT = '{"data": [{"paragraphs": [{"context", "qas": [{"id", "question", "answers"}]}]}]}'
@@ -19,6 +20,8 @@ _MRQA_LAYOUT = '{"context", "qas": [{"qid", "question", "answers", "detected_ans
 _PASSAGE = ("context", "passage")
 _ANSWER = ("answers", "answers.text", "answer_text", "answer")
 _START = ("answers.answer_start", "answer_start")
+_TRUE = ("true", "yes", "1", "1.0")
+_EMPTY_CELLS = ("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
 _KEYS = ("paragraphs", "qas", "header", "QuestionId", "question", *_PASSAGE, *_ANSWER)
 
 
@@ -51,6 +54,7 @@ def from_squad(records: Iterable[Record], source: str, *, labelled: bool) -> Spl
         if max(len(question), len(passage)) > limits.LONGEST_CELL:
             raise limits.too_long(place)
         answers = _squad_answers(record, place) if labelled else []
+        answers = [answer for answer in answers if not _marks_no_answer(answer.text, passage)]
         if labelled and not answers:
             split.examples.append(QAExample(row_id, question, passage, aliases=UNANSWERABLE))
             continue
@@ -59,7 +63,9 @@ def from_squad(records: Iterable[Record], source: str, *, labelled: bool) -> Spl
         placed = tuple(_place(answer, passage) for answer in answers)
         if any(answer.start is None for answer in placed):
             split.remark("question(s) whose answer is not at its offset, nor unique", row_id)
-        elif placed != tuple(answers):
+        elif any(
+            old.start not in (None, new.start) for old, new in zip(answers, placed, strict=True)
+        ):
             split.remark("question(s) with an answer offset repaired", row_id)
         split.examples.append(QAExample(row_id, question, passage, placed))
     check_unique_ids((example.id for example in split.examples), source)
@@ -86,7 +92,7 @@ def _field(record: object, key: str, kind: type | tuple[type, ...], place: str) 
 
 
 def _squad_answers(record: Record, place: str) -> list[Answer]:
-    if record.get("is_impossible") is True:
+    if str(record.get("is_impossible")).strip().lower() in _TRUE:
         return []
     answers = _field(record, "answers", (list, dict), place)
     if isinstance(answers, dict):  # TFDS holds a list of records as a record of lists.
@@ -95,11 +101,15 @@ def _squad_answers(record: Record, place: str) -> list[Answer]:
     return [Answer(_field(a, "text", str, place), a.get("answer_start")) for a in answers]
 
 
+def _marks_no_answer(text: str, passage: str) -> bool:
+    """Whether it is blank, or what R or pandas writes for that. A passage's own word is not."""
+    text = text.strip()
+    return not text or (text in _EMPTY_CELLS and not re.search(rf"(?<!\w){text}(?!\w)", passage))
+
+
 def _place(answer: Answer, passage: str) -> Answer:
     """Keeps an offset that points at the text, and otherwise looks for the text's only match."""
     text, start = answer
-    if not text.strip():
-        return Answer(text, None)
     if isinstance(start, int) and start >= 0 and passage.startswith(text, start):
         return answer
     first = passage.find(text)
@@ -219,7 +229,7 @@ def _answers(answers: Any, starts: Any) -> Any:
 
 
 def _as_list(cell: Any) -> list[Any]:
-    return list(cell) if isinstance(cell, list) else [] if is_blank([cell]) else [cell]
+    return list(cell) if isinstance(cell, list) else [] if is_missing(cell) else [cell]
 
 
 def _offset(cell: Any) -> int | None:

@@ -154,3 +154,21 @@ def test_questions_come_in_every_format_that_tables_do(tmp_path, name, rows):
     split = read_split(read_questions, str(tmp_path / name), None)
     assert split.examples == [QAExample(f"q{n}", "When?", PASSAGE, (("1800", 24),)) for n in (0, 1)]
     assert not split.remarks
+
+
+@pytest.mark.parametrize(
+    ("cells", "accepted"),
+    [
+        ({"answers": float("nan")}, ""),
+        ({"answers": "NA"}, ""),
+        ({"answers": [""]}, ""),
+        ({"answers": "Ann", "is_impossible": "TRUE"}, ""),
+        ({"answers": "Ann", "is_impossible": "False"}, "Ann"),
+        ({"answers": "None"}, "None"),
+    ],
+)
+def test_each_way_to_mark_no_answer_is_read_as_that(tmp_path, cells, accepted):
+    row = {"question": "Who?", "context": "None but Ann knew of NATO's finances."} | cells
+    path = write_lines(tmp_path / "rows.jsonl", row, row)
+    split = read_split(read_questions, path, None, unanswerable=True)
+    assert (split.examples[0].accepted, split.remarks) == ((accepted,), {})

@@ -20,7 +20,7 @@ def read(path, **options):
     [
         (("Ann", 12), 12, None),
         (("Zoë", 0), 2, "repaired"),
-        (("left", None), 21, "repaired"),
+        (("left", None), 21, None),
         (("Ann", 13), None, "not at its offset"),
         (("Bob", 12), None, "not at its offset"),
         (("Ann", -9), None, "not at its offset"),
