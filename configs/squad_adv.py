@@ -1,7 +1,7 @@
 """BiDAF on SQuAD, scored on Adversarial SQuAD (Clark et al. 2019, section 5.4 and table 5).
 
 No preset: the paper's settings. Its published F1 is 75.9 on dev and 51.8 on AddSent.
-:small     1.5 epochs of a narrow reader, with no large download. About 17 minutes on one core.
+:small     1.5 epochs of a narrow reader, with no large download. 10 to 20 minutes on one core.
 :mend      A trained DistilBERT, whose answers are divided by the bias. Not the paper's setting.
 :demo      Generated data and no network. Under a minute.
 
