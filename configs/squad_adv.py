@@ -51,6 +51,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "train.epochs": by_model(1.5, 1),
         "train.learning_rate": by_model(4e-3, 5e-4),
         "train.holdout": 2_000,
+        "runtime.pack": True,
     }
     demo = TINY_READER | {f"data.{split}": f"generated:facts:{split}" for split in SPLITS}
     demo["train.learning_rate"] = by_model(1e-2, 3e-3)

@@ -17,7 +17,7 @@ SMALL = (
     NARROW_READER
     | KEPT
     | {"data.train": "triviaqa_cp:small[:75%]", "data.dev": "triviaqa_cp:small[75%:]"}
-    | {"bidaf.dropout": 0.2, "train.epochs": 6, "runtime.max_shapes": 3}
+    | {"bidaf.dropout": 0.2, "train.epochs": 6, "runtime.max_shapes": 3, "runtime.pack": True}
 )
 DEMO = (
     TINY_READER

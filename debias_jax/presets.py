@@ -36,7 +36,6 @@ NARROW_READER: dict[str, object] = {
     "train.schedule": "linear",
     "train.warmup": 0.03,
     "runtime.max_shapes": 8,
-    "runtime.pack": True,
 }
 FROM_A_TRAINED_MODEL: dict[str, object] = {
     "transformer.keep_head": True,

@@ -1,7 +1,7 @@
 """The base class of every kind of shortcut, built in or a user's."""
 
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from debias_jax.addresses import import_object
@@ -30,6 +30,16 @@ class Edit(NamedTuple):
     """From an example to its edited and its neutral version, or None if it cannot be edited."""
     cues: int = 0
     """How many different words or phrases it tries, if it swaps any."""
+
+
+class Pair(NamedTuple):
+    """An edited row, and its neutral twin."""
+
+    edited: Any
+    neutral: Any
+    cue: Hashable = None
+    with_cue: Callable[[Any], "Pair"] | None = None
+    """Edits the same sentence with another pair's `cue`, if the edit is of that kind."""
 
 
 class Shortcut:

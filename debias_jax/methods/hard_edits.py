@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from debias_jax.data.shortcut import Pair
 from debias_jax.methods.pairing import Edits, Pairing
-from debias_jax.parts.method import Pair, Teacher, Workshop
+from debias_jax.parts.method import Teacher, Workshop
 
 _HARDER_ROUND, _DOUBTFUL_ROUND = 0.4, 0.6
 """Their sizes, as shares of the first's."""

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array
 
+from debias_jax.data.shortcut import Pair
 from debias_jax.parts import Encoded
-from debias_jax.parts.method import Pair, Teacher, Workshop
+from debias_jax.parts.method import Teacher, Workshop
 
 _NOTABLE_PUSH = 0.1
 """Of the most that the cues raise any class."""

@@ -1,12 +1,13 @@
 """A training method: pure functions with explicit state, as an optax optimiser is."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Array, Float
 
+from debias_jax.data.shortcut import Pair
 from debias_jax.losses.targets import Targets
 from debias_jax.models.outputs import ModelOutput
 from debias_jax.parts.encoded import Encoded
@@ -44,16 +45,6 @@ ORIGINAL = Stage("original", {"method": "original"})
 
 Teacher = Callable[[Encoded], Sequence[np.ndarray]]
 """A model's log-probabilities for each of some rows."""
-
-
-class Pair(NamedTuple):
-    """An edited row, and its neutral twin."""
-
-    edited: Any
-    neutral: Any
-    cue: Hashable = None
-    with_cue: Callable[[Any], "Pair"] | None = None
-    """Edits the same sentence with another pair's `cue`, if the edit is of that kind."""
 
 
 class TrainedStage(Protocol):

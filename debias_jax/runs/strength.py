@@ -11,11 +11,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from debias_jax.data.shortcut import Pair
 from debias_jax.methods.hard_edits import Study
 from debias_jax.methods.pairing import Edits, in_turn
 from debias_jax.metrics.groups import LEAST_ROWS
 from debias_jax.parts import Encoded
-from debias_jax.parts.method import Pair, Params
+from debias_jax.parts.method import Params
 from debias_jax.runs.prepare import Prepared
 from debias_jax.runs.run_folder import RunFolder, write_versioned
 from debias_jax.runs.workshop import Workshop

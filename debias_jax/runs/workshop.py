@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from debias_jax.data.shortcut import Pair
 from debias_jax.parts import Encoded, Task
-from debias_jax.parts.method import Pair, Params, Teacher
+from debias_jax.parts.method import Params, Teacher
 from debias_jax.progress import silenced
 from debias_jax.ragged import Ragged
 from debias_jax.runs.prepare import Prepared

@@ -12,8 +12,7 @@ import numpy as np
 from debias_jax.data import segments
 from debias_jax.data.corpus import Corpus
 from debias_jax.data.sampling import some_of
-from debias_jax.data.shortcut import Edit, Shortcut, TextRow
-from debias_jax.parts.method import Pair
+from debias_jax.data.shortcut import Edit, Pair, Shortcut, TextRow
 from debias_jax.shortcuts import edits, probing
 from debias_jax.shortcuts.planting import Planting, cues_in
 from debias_jax.shortcuts.probing import Probabilities

@@ -7,8 +7,7 @@ import random
 from collections.abc import Sequence
 
 from debias_jax.data import segments
-from debias_jax.data.shortcut import Shortcut, Span, TextRow
-from debias_jax.parts.method import Pair
+from debias_jax.data.shortcut import Pair, Shortcut, Span, TextRow
 from debias_jax.shortcuts import edits
 from debias_jax.shortcuts.snippets import gap_in
 

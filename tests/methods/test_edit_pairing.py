@@ -7,10 +7,10 @@ import pytest
 from scipy import special
 
 from debias_jax.data.examples import TextExample
+from debias_jax.data.shortcut import Pair
 from debias_jax.methods.counterfactual import _of_edits
 from debias_jax.methods.hard_edits import Study, harder
 from debias_jax.methods.pairing import Edits, corrected
-from debias_jax.parts.method import Pair
 
 
 def two(*chances):
