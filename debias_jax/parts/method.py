@@ -134,7 +134,7 @@ class Method:
     init: Callable[[ModelOutput, Targets, Array], tuple[Params, State]] = lambda *_: ({}, ())
     update: Callable[[State, Metrics], State] = lambda state, means: state
     objective: Callable[[State, Metrics], tuple[Array, Metrics]] = lambda _, m: (m["loss"], {})
-    constants: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    constants: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)
     measure: Callable[[Params, ModelOutput, Targets], Metrics] = lambda *_: {}
     warning: Callable[[Mapping[str, float]], str | None] = lambda figures: None
     prepare: Callable[[TrainingData], Encoded] = lambda data: data.encoded
