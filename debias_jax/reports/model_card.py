@@ -22,15 +22,15 @@ _FOLDERS = re.compile(r"(?<![^\s:=,“(])(?:\w+://|~?/|[A-Za-z]:\\)(?:[^/\\\n,]*
 
 def model_card(folder: RunFolder) -> str:
     """The README.md of a run's export."""
-    record = folder.record()
+    record, reader = folder.record(), SpanTask().load(folder.assets)
     found = verdict.of_run(folder)
     parts = {
         "Verdict": _items(found.sentences if found else ["The run has no scores to judge it by."]),
         "Scores": _scores(folder),
         "Origin": _items(_origin(folder)),
         "Data": markdown(_data(record["inputs"])),
-        "Shortcut": _items(_shortcuts(folder)),
-        "Thresholds": _thresholds(folder),
+        "Shortcut": _items(_shortcuts(folder, reader)),
+        "Thresholds": _thresholds(folder, reader),
         "Known limits": _items(_limits(folder)),
     }
     body = "".join(f"\n## {title}\n\n{text}" for title, text in parts.items() if text)
@@ -78,8 +78,8 @@ def _data(inputs: Mapping[str, Mapping[str, Any]]) -> Table:
     )
 
 
-def _shortcuts(folder: RunFolder) -> list[str]:
-    settings, reader = folder.settings(), SpanTask().load(folder.assets)
+def _shortcuts(folder: RunFolder, reader: SpanTask) -> list[str]:
+    settings = folder.settings()
     biases = [name for name in (*settings.shortcuts, settings.bias) if name]
     if reader.bias_power:
         return [
@@ -91,9 +91,9 @@ def _shortcuts(folder: RunFolder) -> list[str]:
     return [f"It was trained against {name}." for name in biases]
 
 
-def _thresholds(folder: RunFolder) -> str:
+def _thresholds(folder: RunFolder, reader: SpanTask) -> str:
     settings, labels = folder.settings(), folder.record()["labels"]
-    if (threshold := SpanTask().load(folder.assets).no_answer_threshold) is not None:
+    if (threshold := reader.no_answer_threshold) is not None:
         rule = f"It gives no answer if the log-odds of that are above {threshold:.3f}."
         return _items([rule, "That threshold had the best F1 on held-out rows."])
     if not (folder.is_finished and folder.decision.exists()):
