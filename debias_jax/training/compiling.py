@@ -8,6 +8,7 @@ cache, or have none.
 import concurrent.futures
 import contextlib
 import functools
+import math
 import os
 from collections.abc import Hashable, Iterator
 from pathlib import Path
@@ -23,6 +24,7 @@ from debias_jax.training import hosts, process
 FOR_ONE_CALL = {"xla_backend_optimization_level": 0}
 """Options for a program that takes longer to optimise than to run."""
 _MOST_THREADS = 4
+_CORES_PER_THREAD = 2
 _VARIABLE = "JAX_COMPILATION_CACHE_DIR"
 
 _is_fixed = False
@@ -59,8 +61,12 @@ class Programs:
 
 @functools.cache
 def _threads() -> concurrent.futures.ThreadPoolExecutor:
-    """The compiling threads. They are few, since each holds several hundred megabytes."""
-    count = min(len(process.cores()), _MOST_THREADS)
+    """The compiling threads, which are few.
+
+    Each holds several hundred megabytes, and XLA spreads each program over several cores. On two
+    cores, programs that compile side by side take longer than they do in turn.
+    """
+    count = min(math.ceil(len(process.cores()) / _CORES_PER_THREAD), _MOST_THREADS)
     return concurrent.futures.ThreadPoolExecutor(count, "compiling")
 
 
