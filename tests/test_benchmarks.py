@@ -79,9 +79,24 @@ def test_only_a_warm_run_finds_a_cache(tmp_path, monkeypatch):
 
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "elsewhere")
     monkeypatch.setattr(process, "run", pretend)
-    job = catalogue.Job(1, "MiniLM", 1, lambda out: [], {}, lambda out: {})
+    job = catalogue.Job(1, "MiniLM", 1, lambda out: [], lambda out: [], lambda out: {})
     run.measure(job, ["warm", "cold"], 2, tmp_path)
     assert seen == [False, True, False, True]
+
+
+@on_linux
+def test_each_repeat_gives_both_sides_the_same_new_seed(tmp_path, monkeypatch):
+    def pretend(command, environment):
+        seed = int(command[-1].rpartition("seed=")[2])
+        seeds.append(seed)
+        return process.Finished(1, 1, 1, f'{{"f1": {seed**2}}}')
+
+    seeds = []
+    monkeypatch.setattr(process, "run", pretend)
+    job = catalogue.Job(1, "", 1, lambda out: [], lambda out: [], lambda out: {"f1": 7}, True)
+    sides = run.measure(job, ["cold", "peer"], 3, tmp_path)
+    assert seeds == [0, 0, 1, 1, 2, 2]
+    assert tables.scores({"squad": {"sides": sides}}).rows == [["squad", "f1", "1.7", "7.0", ""]]
 
 
 def measured(rows=100, machine="a", **seconds):
@@ -98,9 +113,9 @@ def test_a_rerun_of_one_side_keeps_the_others_from_the_same_machine():
     assert run.merge(earlier, "squad", elsewhere)["squad"] == elsewhere
 
 
-def test_speedups_are_over_the_quickest_peer_and_a_mean_needs_every_job():
+def test_a_speedup_is_the_peers_time_over_ours_and_their_mean_is_geometric():
     results = {name: measured(cold=10, peer=10) for name in catalogue.TRAINING_JOBS}
-    results["sweep"] = measured(cold=10, peer=900, peer_per_core=640)
+    results["sweep"] = measured(cold=10, peer=640)
     *_, sweep, mean = tables.times(results).rows
     assert sweep == ["sweep", "100", "640.0", "10.0", "", "64.00", ""]
     assert (mean[0], mean[5]) == ("Geometric mean, training jobs", "2.00")

@@ -35,10 +35,11 @@ class Job:
     """Of the peer's dense layers."""
     ours: Command
     """The arguments of `debias-jax`."""
-    peers: dict[str, Command]
-    """The ways to run the peer. The quickest counts."""
+    peer: Command
     scores: Callable[[Path], dict[str, float]]
     """Reads from our command's folder the held-out scores that the peer prints."""
+    has_seeds: bool = False
+    """Whether each repeat has a seed of its own, on both sides."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,11 +114,7 @@ def fit(
         lambda out: _ours(
             "fit", keys, **files, text="text", label="label", shortcut=spec, workdir=out
         ),
-        {
-            "peer": lambda out: _peer(
-                "fit", **files, **training, **model, shortcut=shortcut or "", output=out
-            )
-        },
+        lambda out: _peer("fit", **files, **training, **model, shortcut=shortcut or "", output=out),
         lambda out: {method: _metric(out / run, "accuracy") for method, run in runs.items()},
     )
 
@@ -134,13 +131,13 @@ def mend(place: Place, rows: int = 6_000) -> Job:
         _MODELS[MINILM],
         (4 * (train + dev) + 2 * (2 * PASSES_IN_TRAINING * train + len(runs) * dev)) / 6,
         lambda out: _ours("fit", keys, **given, workdir=out),
-        {"peer": lambda out: _peer("mend", **files, model=model, shortcut="group", output=out)},
+        lambda out: _peer("mend", **files, model=model, shortcut="group", output=out),
         lambda out: {method: _metric(out / run, "accuracy") for method, run in runs.items()},
     )
 
 
-def squad(place: Place) -> Job:
-    sizes = {"train": place.scaled(12_000), "dev": place.scaled(2_000)}
+def squad(place: Place, *, train_rows: int = 12_000, dev_rows: int = 2_000) -> Job:
+    sizes = {"train": place.scaled(train_rows), "dev": place.scaled(dev_rows)}
     files = {
         split: inputs.write_squad(
             place.folder / f"{split}.json", inputs.squad(split, place.data_dir), size
@@ -156,8 +153,9 @@ def squad(place: Place) -> Job:
         "narrow BiDAF",
         _SQUAD_EPOCHS * PASSES_IN_TRAINING * train + dev,
         lambda out: _ours("train", keys, config="squad_adv:small", workdir=out),
-        {"peer": lambda out: _peer("squad", **files, epochs=_SQUAD_EPOCHS, output=out)},
+        lambda out: _peer("squad", **files, epochs=_SQUAD_EPOCHS, output=out),
         lambda out: {"f1": _metric(out, "f1")},
+        has_seeds=True,
     )
 
 
@@ -172,11 +170,6 @@ def sweep(place: Place) -> Job:
     keys: dict[str, object] = {f"data.{split}": path for split, path in files.items()}
     keys |= {"train.max_examples": None, "train.holdout": 0}
     flags = {"config": "mnli_synthetic:small", "methods": ",".join(_SWEPT_METHODS)}
-
-    def peer(processes: int) -> Command:
-        return lambda out: _peer(
-            "sweep", **files, encoder=TWO_LAYER_BERT, seeds=_SEEDS, processes=processes, output=out
-        )
 
     def scores(out: Path) -> dict[str, float]:
         return {
@@ -193,7 +186,9 @@ def sweep(place: Place) -> Job:
         _MODELS[TWO_LAYER_BERT],
         len(_SWEPT_METHODS) * _SEEDS * (PASSES_IN_TRAINING * train + 2 * dev),
         lambda out: _ours("sweep", keys, **flags, seeds=_SEEDS, jobs=cores(), workdir=out),
-        {"peer": peer(1), "peer_per_core": peer(cores())},
+        lambda out: _peer(
+            "sweep", **files, encoder=TWO_LAYER_BERT, seeds=_SEEDS, processes=cores(), output=out
+        ),
         scores,
     )
 
@@ -219,7 +214,7 @@ def predict(place: Place, *, rows: int, against_onnx: bool = False) -> Job:
         _MODELS[MINILM],
         arithmetic.of_encoder(MINILM, file),
         lambda out: _ours("predict", {}, **flags, output=out / "predictions.csv"),
-        {"peer": lambda out: _peer(peer, **peers_flags, output=out / "predictions.csv")},
+        lambda out: _peer(peer, **peers_flags, output=out / "predictions.csv"),
         scores,
     )
 
@@ -247,6 +242,7 @@ TRAINING_JOBS: dict[str, Callable[[Place], Job]] = {
     "sweep": sweep,
 }
 JOBS: dict[str, Callable[[Place], Job]] = TRAINING_JOBS | {
+    "squad_whole": functools.partial(squad, train_rows=87_599, dev_rows=10_570),
     "mend": mend,
     "predict_100": functools.partial(predict, rows=100),
     "predict_20000": functools.partial(predict, rows=20_000),

@@ -8,6 +8,7 @@ import argparse
 import collections
 import compileall
 import importlib.metadata
+import itertools
 import json
 import os
 import platform
@@ -29,8 +30,7 @@ _IMPORTS = "import benchmarks.peers.squad, benchmarks.peers.sweep, debias_jax.fi
 """Run once beforehand, so that neither side pays for reading its libraries from the disk."""
 
 
-def time_once(job: Job, side: str, folder: Path) -> tables.Run:
-    """`side` is one of ours, or one of the job's ways to run the peer."""
+def time_once(job: Job, side: str, folder: Path, seed: int = 0) -> tables.Run:
     cache, output, samples = folder / "cache", folder / "output", folder / "samples"
     if side == "cold" and cache.exists():
         shutil.rmtree(cache)
@@ -42,11 +42,14 @@ def time_once(job: Job, side: str, folder: Path) -> tables.Run:
         stages.VARIABLE: str(samples),
     }
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)  # So that it lies in ours.
-    if side in job.peers:
-        done = process.run(job.peers[side](output), environment)
+    if side == "peer":
+        seeded = [f"--seed={seed}"] if job.has_seeds else []
+        done = process.run([*job.peer(output), *seeded], environment)
         found = {"scores": json.loads(done.output.splitlines()[-1])}
     else:
-        done = process.run(catalogue.launched(job.ours(output), sampled=True), environment)
+        seeded = [f"--config.seed={seed}"] if job.has_seeds else []
+        command = catalogue.launched([*job.ours(output), *seeded], sampled=True)
+        done = process.run(command, environment)
         found = {"scores": job.scores(output), "stages": stages.read(samples, done.seconds)}
     shutil.rmtree(samples)
     shutil.rmtree(output)
@@ -60,13 +63,12 @@ def time_once(job: Job, side: str, folder: Path) -> tables.Run:
 
 def measure(job: Job, sides: list[str], repeats: int, folder: Path) -> dict[str, list[tables.Run]]:
     """The sides take turns, so that a change in the machine's speed falls on all."""
-    turns = [side for side in tables.OUR_SIDES if side in sides]
-    if turns == ["warm"]:
+    turns = [side for side in SIDES if side in sides]
+    if turns[0] == "warm":
         time_once(job, "cold", folder)
-    turns += list(job.peers) if "peer" in sides else []
     runs = collections.defaultdict(list)
-    for side in turns * repeats:
-        runs[side].append(time_once(job, side, folder))
+    for repeat, side in itertools.product(range(repeats), turns):
+        runs[side].append(time_once(job, side, folder, repeat))
         print(f"  {side}: {runs[side][-1]['seconds']:.1f} s", file=sys.stderr)
     return runs
 

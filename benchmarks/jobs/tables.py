@@ -39,12 +39,9 @@ def everything(scales: dict[str, Results], scale: str, rates: Rates) -> str:
 
 
 def typical_runs(result: dict[str, Any]) -> dict[str, Run]:
-    """Each side's run of median time. `peer` is the quickest of the ways to run it."""
-    medians = {
-        side: sorted(runs, key=_seconds)[len(runs) // 2] for side, runs in result["sides"].items()
-    }
-    typical = {side: medians.pop(side) for side in OUR_SIDES if side in medians}
-    return typical | ({"peer": min(medians.values(), key=_seconds)} if medians else {})
+    """Each side's run of median time."""
+    sides = result["sides"].items()
+    return {side: sorted(runs, key=_seconds)[len(runs) // 2] for side, runs in sides}
 
 
 def times(results: Results) -> Table:
@@ -75,11 +72,13 @@ def memory(results: Results) -> Table:
 
 
 def scores(results: Results) -> Table:
-    rows = [
-        [name, score, *_by_side({side: own[score] for side, own in sides.items()}, ".1f")]
-        for name, sides in _figures(results, "scores")
-        for score in next(iter(sides.values()))
-    ]
+    """The means over each side's runs, which may differ in their seeds."""
+    rows = []
+    for name, result in results.items():
+        sides = {side: [run["scores"] for run in runs] for side, runs in result["sides"].items()}
+        for score in next(iter(sides.values()))[0]:
+            means = {side: statistics.mean(s[score] for s in own) for side, own in sides.items()}
+            rows.append([name, score, *_by_side(means, ".1f")])
     return Table(("Job", "Score", "Peer", "Cold", "Warm"), rows, text_columns=2)
 
 

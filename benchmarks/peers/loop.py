@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from debias_jax.training.process import reuse_freed_memory
 
@@ -13,6 +16,8 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 _BATCHES_PER_POOL = 100
 _SCORING_BATCH = 64
+
+_attention = functional.scaled_dot_product_attention
 
 
 def tune() -> None:
@@ -22,7 +27,20 @@ def tune() -> None:
     AMD's. They stay in float32 unless the CPU has AMX. On a GPU it allows TF32, as JAX does.
     """
     torch.set_float32_matmul_precision("medium")
+    if DEVICE.type == "cpu":
+        functional.scaled_dot_product_attention = _attention_on_a_cpu
     reuse_freed_memory()
+
+
+def _attention_on_a_cpu(*args: Any, **options: Any) -> Tensor:
+    """Keeps the fused kernel's tiny products from oneDNN, which is ten times slower at them."""
+    if torch.is_grad_enabled():  # The setting below would not reach the backward pass.
+        with sdpa_kernel(SDPBackend.MATH):
+            return _attention(*args, **options)
+    torch.set_float32_matmul_precision("highest")
+    attended = _attention(*args, **options)
+    torch.set_float32_matmul_precision("medium")
+    return attended
 
 
 def by_length(

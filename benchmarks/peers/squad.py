@@ -63,7 +63,7 @@ def passage_lengths(split: list[Question]) -> np.ndarray:
     return np.array([len(question.passage.ids) for question in split])
 
 
-def train(model: recurrent.BiDAF, split: list[Question], epochs: float) -> None:
+def train(model: recurrent.BiDAF, split: list[Question], epochs: float, seed: int) -> None:
     gate, bias = Gate(2 * _LSTM_WIDTH), questions.tfidf_bias(split)
 
     def loss(rows: np.ndarray) -> Tensor:
@@ -86,6 +86,7 @@ def train(model: recurrent.BiDAF, split: list[Question], epochs: float) -> None:
         warmup=0.03,
         clip_norm=5.0,
         weight_decay=0.0,
+        seed=seed,
     )
 
 
@@ -116,11 +117,11 @@ def score(model: recurrent.BiDAF, split: list[Question]) -> float:
 
 def main(flags: argparse.Namespace) -> None:
     loop.tune()
-    torch.manual_seed(0)
+    torch.manual_seed(flags.seed)
     vocabulary = {"": 0}
     training, dev = questions.read(flags.train, vocabulary), questions.read(flags.dev, vocabulary)
     model = recurrent.BiDAF(embedder_for(list(vocabulary)), _LSTM_WIDTH, 0.1, residual=True)
-    train(model, training, flags.epochs)
+    train(model, training, flags.epochs, flags.seed)
     flags.output.mkdir(parents=True, exist_ok=True)
     torch.save({"words": list(vocabulary), "model": model.state_dict()}, flags.output / "model.pt")
     print(json.dumps({"f1": score(model, dev)}))
@@ -131,4 +132,5 @@ if __name__ == "__main__":
     for name in ("train", "dev", "output"):
         parser.add_argument(f"--{name}", type=Path, required=True)
     parser.add_argument("--epochs", type=float, default=1.5)
+    parser.add_argument("--seed", type=int, default=0)
     main(parser.parse_args())
