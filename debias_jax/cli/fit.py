@@ -39,6 +39,11 @@ def fit(
         test: A shifted set to score on.
         seeds: How many times to train, so that the verdict includes the noise of training.
     """
+    from debias_jax.storage import hub
+
+    if encoder := model or overrides.get("transformer.encoder"):
+        hub.read_ahead(encoder, data_dir)
+
     from debias_jax.fitting.fit import fit
 
     files = {"train": train, "dev": dev, "test": test}

@@ -22,9 +22,13 @@ def train(
     """
     from debias_jax.config import load_settings
     from debias_jax.runs.resume import locate
+    from debias_jax.storage import hub
 
     workdir, keys = locate(config, overrides | aims.keys(), workdir)
     settings = load_settings(config, keys)  # A mistake in it is refused before JAX is imported.
+    is_transformer = settings.model == "transformer"
+    encoder = settings.transformer.encoder if is_transformer else settings.words.vectors
+    hub.read_ahead(encoder.removeprefix("hub:"), data_dir)
 
     from debias_jax.reports.layouts import write_page
     from debias_jax.reports.run_report import run_report

@@ -86,13 +86,18 @@ def features(corpus: Corpus) -> dict[str, Any]:
             sublinear_tf=True,
             max_features=_MOST_WEIGHTS // (count * len(corpus.labels)),
         )
+        texts = {
+            name: [row.texts[place] for row in s.examples] for name, s in corpus.splits.items()
+        }
+        train = texts.pop("train")
         try:
-            vectorizer.fit(example.texts[place] for example in corpus.train)
+            blocks["train"].append(vectorizer.fit_transform(train))
             transform = vectorizer.transform
         except ValueError:  # No word occurs twice.
+            blocks["train"].append(_no_features(train))
             transform = _no_features
-        for name, split in corpus.splits.items():
-            blocks[name].append(transform([example.texts[place] for example in split.examples]))
+        for name, column in texts.items():
+            blocks[name].append(transform(column))
     return {name: sparse.hstack(parts, "csr") for name, parts in blocks.items()}
 
 

@@ -15,7 +15,9 @@ from debias_jax.ragged import Ragged
 from debias_jax.runs.prepare import Prepared
 from debias_jax.shortcuts.counterfactuals import Editor, FragmentEditor, edits_of
 from debias_jax.shortcuts.probing import Probabilities
+from debias_jax.training.devices import Devices
 from debias_jax.training.inference import Outputs, Predictor
+from debias_jax.training.setup import make_predictor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,6 +109,9 @@ class Workshop:
     def _predictor(self) -> Predictor:
         prepared, settings = self.prepared, self.prepared.settings
         objective = prepared.components.objective(prepared.model.module, settings.train)
+        if settings.runtime.pack and prepared.model.reads_packed:  # One shape serves most calls.
+            devices = Devices(1, local=True)
+            return make_predictor(settings.runtime, objective.predict, devices, reads_packed=True)
         limit = prepared.components.architecture.padding_limit
         return Predictor.for_requests(objective.predict, settings.runtime.eval_batch_size, limit)
 

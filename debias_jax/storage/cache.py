@@ -204,7 +204,7 @@ def evict(path: Path) -> bool:
 
 def cached(kind: str, content: object, compute: Callable[[], Arrays]) -> Arrays:
     """The result of `compute()`, which may depend on `content` and its own file's code alone."""
-    path = entry(kind, _key(content, compute)).with_suffix(".npz")
+    path = _arrays_file(kind, content, compute)
     try:
         with in_use(path):
             return load_arrays(path)
@@ -215,6 +215,11 @@ def cached(kind: str, content: object, compute: Callable[[], Arrays]) -> Arrays:
     arrays = compute()
     _keep(path, arrays)
     return arrays
+
+
+def holds(kind: str, content: object, compute: Callable[..., Arrays]) -> bool:
+    """Whether `cached` would find a result."""
+    return _arrays_file(kind, content, compute).exists()
 
 
 @contextlib.contextmanager
@@ -278,6 +283,10 @@ def code_digest(*files: Path) -> str:
 
 def library_files() -> list[Path]:
     return sorted(Path(__file__).parents[1].rglob("*.py"))
+
+
+def _arrays_file(kind: str, content: object, compute: Callable[..., Arrays]) -> Path:
+    return entry(kind, _key(content, compute)).with_suffix(".npz")
 
 
 def _key(content: object, compute: Callable[..., object]) -> str:

@@ -24,6 +24,7 @@ from debias_jax.storage.files import DataFile, copy_if_missing, digest, expanded
 
 _log = logging.getLogger(__name__)
 
+_CONVERSIONS = "hub_files"
 _CONFIG = "config.json"
 _WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
@@ -172,26 +173,30 @@ class ModelFiles:
 
     def _converted(self, part: str) -> Any:
         """What `transformers` makes of the config or the tokenizer. Importing it takes seconds."""
-        files = filter(self._has, _SMALL_FILES)
-        content = [
-            {file: _file_sha256(self.folder / file) for file in files},
-            _file_sha256(Path(hub_conversion.__file__)),
-            importlib.metadata.version("transformers"),
-        ]
-
-        def compute() -> cache.Arrays:
-            results = hub_conversion.convert(self.folder)
-            if "error" in results[part]:
-                title = _CONFIG if part == "config" else part
-                raise UserError(
-                    f"{self.name}: transformers cannot read its {title}: "
-                    f"{results[part]['error']} Mend that, or use another model."
-                )
-            values = {key: result["value"] for key, result in results.items() if "value" in result}
-            return {key: cache.to_array(value) for key, value in values.items()}
-
-        arrays = cache.cached("hub_files", content, compute)
+        compute = functools.partial(self._convert, part)
+        arrays = cache.cached(_CONVERSIONS, self._conversion_checksum(), compute)
         return cache.from_array((arrays if part in arrays else compute())[part])
+
+    def _start_converting(self) -> None:
+        checksum = self._conversion_checksum()
+        if not cache.holds(_CONVERSIONS, checksum, self._convert):
+            hub_conversion.start(self.folder, checksum)
+
+    def _conversion_checksum(self) -> str:
+        files = {file: _file_sha256(self.folder / file) for file in filter(self._has, _SMALL_FILES)}
+        code = _file_sha256(Path(hub_conversion.__file__))
+        return digest([files, code, importlib.metadata.version("transformers")])
+
+    def _convert(self, needed: str) -> cache.Arrays:
+        results = hub_conversion.convert(self.folder, self._conversion_checksum())
+        if "error" in results[needed]:
+            title = _CONFIG if needed == "config" else needed
+            raise UserError(
+                f"{self.name}: transformers cannot read its {title}: "
+                f"{results[needed]['error']} Mend that, or use another model."
+            )
+        values = {key: result["value"] for key, result in results.items() if "value" in result}
+        return {key: cache.to_array(value) for key, value in values.items()}
 
 
 def find(
@@ -224,6 +229,21 @@ def find(
     return dataclasses.replace(files, base=base)
 
 
+def read_ahead(name: str, data_dir: Path | None) -> None:
+    """Has `transformers` start on a model that is on this disk, while the caller imports JAX.
+
+    It asks the hub nothing, and leaves any fault for `find` to report.
+    """
+    from huggingface_hub import try_to_load_from_cache
+
+    with contextlib.suppress(UserError, OSError, ValueError):
+        folder = _own_folder(name, data_dir)
+        if not folder and isinstance(config := try_to_load_from_cache(name, _CONFIG), str):
+            folder = Path(config).parent
+        if folder and (folder / _CONFIG).is_file():
+            ModelFiles(name, folder)._start_converting()
+
+
 @contextlib.contextmanager
 def resolving_once() -> Iterator[None]:
     """A scope in which the hub is asked once for each model, so that all see the same revision."""
@@ -250,15 +270,19 @@ def _copy(files: ModelFiles, folder: Path) -> None:
 
 
 def _find(name: str, data_dir: Path | None, revision: str | None) -> ModelFiles:
-    if (folder := expanded(name)).is_dir():
+    if folder := _own_folder(name, data_dir):
         return ModelFiles(name, folder)
-    if data_dir and _holds_model(copy := data_dir / "hub" / name):
-        return ModelFiles(name, copy)
     snapshots = _snapshots.get({})
     if (name, revision) not in snapshots:
         snapshots[name, revision] = _download(name, revision, _SMALL_FILES, quiet=True)
     snapshot = snapshots[name, revision]
     return ModelFiles(name, snapshot, commit=snapshot.name)
+
+
+def _own_folder(name: str, data_dir: Path | None) -> Path | None:
+    if (folder := expanded(name)).is_dir():
+        return folder
+    return data_dir / "hub" / name if data_dir and _holds_model(data_dir / "hub" / name) else None
 
 
 def _holds_model(folder: Path) -> bool:

@@ -11,16 +11,26 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+_started: dict[tuple[Path, str], subprocess.Popen[str]] = {}
 
-def convert(folder: Path) -> dict[str, dict[str, Any]]:
+
+def start(folder: Path, checksum: str) -> None:
+    """Begins the next `convert` of this folder, as long as its files keep their checksum."""
+    if "transformers" not in sys.modules and (folder, checksum) not in _started:
+        command, pipe = [sys.executable, "-P", __file__, str(folder)], subprocess.PIPE
+        process = subprocess.Popen(command, stdout=pipe, stderr=pipe, errors="replace")
+        _started[folder, checksum] = process
+
+
+def convert(folder: Path, checksum: str) -> dict[str, dict[str, Any]]:
     """The `config` and the `tokenizer` of a folder, each with a `value` or an `error`."""
-    if "transformers" in sys.modules:
+    start(folder, checksum)
+    if (process := _started.pop((folder, checksum), None)) is None:
         return _convert(folder)
-    command = [sys.executable, "-P", __file__, str(folder)]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    if done.returncode:
-        raise OSError(f"transformers failed on {folder}: {done.stderr.strip()[-300:]}")
-    return json.loads(done.stdout.splitlines()[-1])
+    output, errors = process.communicate()
+    if process.returncode:
+        raise OSError(f"transformers failed on {folder}: {errors.strip()[-300:]}")
+    return json.loads(output.splitlines()[-1])
 
 
 def _convert(folder: Path) -> dict[str, dict[str, Any]]:
