@@ -19,7 +19,7 @@ from safetensors import SafetensorError, safe_open
 from tokenizers import Tokenizer
 
 from debias_jax.errors import UserError
-from debias_jax.storage import cache, hub_conversion, lora
+from debias_jax.storage import cache, hub_client, hub_conversion, lora
 from debias_jax.storage.files import DataFile, copy_if_missing, digest, expanded
 
 _log = logging.getLogger(__name__)
@@ -153,7 +153,7 @@ class ModelFiles:
             if Path(file).is_absolute() or ".." in Path(file).parts:
                 raise UserError(f"{self.name}: {file} is outside the model's folder. {_SAVE_AGAIN}")
         if self.commit and not any(map(self._has, files)):
-            _download(self.name, self.commit, files)
+            hub_client.download(self.name, self.commit, files)
         if found := next(filter(self._has, files), None):
             return found
         raise UserError(
@@ -234,12 +234,8 @@ def read_ahead(name: str, data_dir: Path | None) -> None:
 
     It asks the hub nothing, and leaves any fault for `find` to report.
     """
-    from huggingface_hub import try_to_load_from_cache
-
     with contextlib.suppress(UserError, OSError, ValueError):
-        folder = _own_folder(name, data_dir)
-        if not folder and isinstance(config := try_to_load_from_cache(name, _CONFIG), str):
-            folder = Path(config).parent
+        folder = _own_folder(name, data_dir) or hub_client.cached_folder(name, _CONFIG)
         if folder and (folder / _CONFIG).is_file():
             ModelFiles(name, folder)._start_converting()
 
@@ -274,7 +270,7 @@ def _find(name: str, data_dir: Path | None, revision: str | None) -> ModelFiles:
         return ModelFiles(name, folder)
     snapshots = _snapshots.get({})
     if (name, revision) not in snapshots:
-        snapshots[name, revision] = _download(name, revision, _SMALL_FILES, quiet=True)
+        snapshots[name, revision] = hub_client.download(name, revision, _SMALL_FILES, quiet=True)
     snapshot = snapshots[name, revision]
     return ModelFiles(name, snapshot, commit=snapshot.name)
 
@@ -282,59 +278,13 @@ def _find(name: str, data_dir: Path | None, revision: str | None) -> ModelFiles:
 def _own_folder(name: str, data_dir: Path | None) -> Path | None:
     if (folder := expanded(name)).is_dir():
         return folder
-    return data_dir / "hub" / name if data_dir and _holds_model(data_dir / "hub" / name) else None
+    if data_dir and _holds_model(copy := data_dir / "hub" / name):
+        return copy
+    return None
 
 
 def _holds_model(folder: Path) -> bool:
     return (folder / _CONFIG).is_file() or (folder / _ADAPTER_CONFIG).is_file()
-
-
-def _download(
-    name: str, revision: str | None, files: Sequence[str], *, quiet: bool = False
-) -> Path:
-    """The revision's folder in the hub's cache, with those of `files` that the revision has."""
-    from huggingface_hub import errors, snapshot_download
-    from huggingface_hub.utils import tqdm
-
-    class HiddenBar(tqdm):
-        def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(*args, **options | {"disable": True})
-
-    bar = HiddenBar if quiet else None
-    page = f"https://huggingface.co/{name}"
-    try:
-        return Path(
-            snapshot_download(name, revision=revision, allow_patterns=list(files), tqdm_class=bar)
-        )
-    except errors.GatedRepoError as error:
-        raise UserError(
-            f"{name} is a gated model. Ask for access at {page}, and then log in with "
-            "`hf auth login` or set HF_TOKEN."
-        ) from error
-    except errors.RevisionNotFoundError as error:
-        raise UserError(
-            f"{name}: the hub has no revision {revision}. Put that revision's files in hub/{name} "
-            "under --data_dir."
-        ) from error
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise UserError(
-            f"{name} is not a folder, and the hub has no such model. Check the name. For a private "
-            "model, log in with `hf auth login` or set HF_TOKEN."
-        ) from error
-    except errors.LocalEntryNotFoundError as error:
-        raise UserError(
-            f"{name} is not a folder, it is not in the cache, and the hub did not supply it "
-            f"({_first_line(error.__cause__ or error)}). Try again online, or get its files from "
-            f"{page} and give their folder in place of the name."
-        ) from error
-    except Exception as error:  # The hub's HTTP library, and so its errors, vary with its version.
-        raise UserError(
-            f"{name}: the download was cut off ({_first_line(error)}). Run the command again."
-        ) from error
-
-
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def _file_sha256(path: Path) -> str:

@@ -17,6 +17,7 @@ from debias_jax.runs import compile
 from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.train import train
 from debias_jax.runs.trained import trained_params
+from debias_jax.runs.workshop import Workshop
 from debias_jax.storage import hub
 from debias_jax.tables.writing import write_records
 from debias_jax.training.devices import Devices
@@ -125,3 +126,16 @@ def test_one_step_serves_every_entropy_weight_and_each_weight_acts():
     penalised, larger = step_and_norm({"method": "learned_mixin_h", "entropy_weight": 1_000})
     assert penalised == step
     assert larger > 2 * norm
+
+
+def test_new_rows_get_their_padded_answers_from_one_program(settings, packed):
+    texts = [(" ".join("abcdwxyz"[: 1 + n % 8] * (1 + n % 5)),) for n in range(150)]
+    found = {}
+    for pack in (True, False):
+        prepared = Preparer().prepare(settings.with_keys({"runtime.pack": pack}))
+        workshop = Workshop.of(prepared)
+        rows = workshop._encoded([prepared.task.example("0", row) for row in texts])
+        outputs = workshop.outputs(trained_params(packed), rows)
+        found[pack] = outputs["log_probs"], len(workshop._predictor._programs._started)
+    np.testing.assert_allclose(found[True][0], found[False][0], atol=1e-5)
+    assert found[True][1] == 1 < found[False][1]

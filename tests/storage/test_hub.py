@@ -6,6 +6,8 @@ import http.server
 import json
 import shutil
 import socket
+import subprocess
+import sys
 import threading
 from urllib.parse import urlsplit
 
@@ -20,7 +22,7 @@ from debias_jax.architectures.vocabulary import knows
 from debias_jax.errors import UserError
 from debias_jax.parts import Corpus
 from debias_jax.settings import TransformerSettings
-from debias_jax.storage import hub
+from debias_jax.storage import hub, hub_conversion
 from tests.tiny_models import bert_weights, edit, save_bert
 
 NAME = "some/bert"
@@ -242,3 +244,41 @@ def test_a_gathered_adapter_and_its_sharded_base_run_offline(remote, folder, tmp
     assert checkpoint.params["output"]["bias"].tolist() == [1, 2]
     assert checkpoint.origin["sha256"] == sha256
     assert knows(NAME, ["No."], data_dir)
+
+
+@pytest.fixture
+def conversions(tmp_path, monkeypatch):
+    """The commands that are started, as in a new process with an empty cache."""
+    started, popen = [], subprocess.Popen
+    monkeypatch.setenv("DEBIAS_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub_cache"))
+    monkeypatch.setattr(hub_conversion, "_started", {})
+    monkeypatch.delitem(sys.modules, "transformers", raising=False)
+    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(a) or popen(*a, **k))
+    return started
+
+
+def test_a_model_that_is_read_ahead_is_converted_once_and_the_hub_is_not_asked(
+    remote, folder, conversions
+):
+    remote.push(folder)
+    for unknown in (NAME, "generated:vectors:32", "~nobody_at_all/model"):
+        hub.read_ahead(unknown, None)
+    assert not conversions
+    assert not remote.requests
+    files = hub.find(NAME)
+    remote.requests.clear()
+    hub.read_ahead(NAME, None)
+    assert len(conversions) == 1
+    assert files.config["model_type"] == "bert"
+    hub.read_ahead(NAME, None)
+    assert len(conversions) == 1
+    assert not remote.requests
+
+
+def test_a_model_that_changes_after_it_was_read_ahead_is_read_again(folder, conversions):
+    hub.read_ahead(str(folder), None)
+    (ahead,) = hub_conversion._started.values()
+    ahead.communicate()
+    edit(folder / "config.json", hidden_dropout_prob=0.35)
+    assert hub.find(str(folder)).config["hidden_dropout_prob"] == 0.35
