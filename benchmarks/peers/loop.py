@@ -33,7 +33,7 @@ def tune() -> None:
 
 
 def _attention_on_a_cpu(*args: Any, **options: Any) -> Tensor:
-    """Keeps the fused kernel's tiny products from oneDNN, which is ten times slower at them."""
+    """Keeps the fused kernel's tiny products from oneDNN, which is several times slower at them."""
     if torch.is_grad_enabled():  # The setting below would not reach the backward pass.
         with sdpa_kernel(SDPBackend.MATH):
             return _attention(*args, **options)
