@@ -17,7 +17,7 @@ from benchmarks.jobs.arithmetic import PASSES_IN_TRAINING
 TWO_LAYER_BERT = "google/bert_uncased_L-2_H-128_A-2"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
-_MODELS = {TWO_LAYER_BERT: "2-layer BERT", MINILM: "MiniLM"}
+MODELS = {TWO_LAYER_BERT: "2-layer BERT", MINILM: "MiniLM"}
 _SWEPT_METHODS = ("none", "bias_product", "learned_mixin_h")
 _SEEDS, _SQUAD_EPOCHS, _MOST_TOKENS = 3, 1.5, 256
 _FEWEST_ROWS = 20
@@ -109,7 +109,7 @@ def fit(
     train, dev = (arithmetic.of_encoder(encoder, file, _MOST_TOKENS) for file in files.values())
     return Job(
         place.scaled(rows),
-        _MODELS[encoder],
+        MODELS[encoder],
         len(runs) * (epochs * PASSES_IN_TRAINING * train + dev),
         lambda out: _ours(
             "fit", keys, **files, text="text", label="label", shortcut=spec, workdir=out
@@ -128,7 +128,7 @@ def mend(place: Place, rows: int = 6_000) -> Job:
     given = {**files, "model": model, "text": "text", "label": "label", "shortcut": "column:group"}
     return Job(
         place.scaled(rows),
-        _MODELS[MINILM],
+        MODELS[MINILM],
         (4 * (train + dev) + 2 * (2 * PASSES_IN_TRAINING * train + len(runs) * dev)) / 6,
         lambda out: _ours("fit", keys, **given, workdir=out),
         lambda out: _peer("mend", **files, model=model, shortcut="group", output=out),
@@ -183,7 +183,7 @@ def sweep(place: Place) -> Job:
     train, dev = (arithmetic.of_encoder(TWO_LAYER_BERT, file, 128) for file in files.values())
     return Job(
         sum(sizes.values()),
-        _MODELS[TWO_LAYER_BERT],
+        MODELS[TWO_LAYER_BERT],
         len(_SWEPT_METHODS) * _SEEDS * (PASSES_IN_TRAINING * train + 2 * dev),
         lambda out: _ours("sweep", keys, **flags, seeds=_SEEDS, jobs=cores(), workdir=out),
         lambda out: _peer(
@@ -211,7 +211,7 @@ def predict(place: Place, *, rows: int, against_onnx: bool = False) -> Job:
 
     return Job(
         count,
-        _MODELS[MINILM],
+        MODELS[MINILM],
         arithmetic.of_encoder(MINILM, file),
         lambda out: _ours("predict", {}, **flags, output=out / "predictions.csv"),
         lambda out: _peer(peer, **peers_flags, output=out / "predictions.csv"),

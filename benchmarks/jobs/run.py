@@ -115,7 +115,8 @@ def main(flags: argparse.Namespace) -> None:
         stored["product_gflops"] = product_rates()
         save()
     if flags.jobs:
-        hub.find(catalogue.MINILM).sha256()  # BiDAF's word vectors come from it.
+        for name in catalogue.MODELS:  # The jobs run offline, so the weights are fetched now.
+            hub.find(name).sha256()
         compileall.compile_dir(debias_jax.__path__[0], quiet=1)  # As an installer does.
         process.run([sys.executable, "-c", _IMPORTS], os.environ)
     with tempfile.TemporaryDirectory() as scratch:
