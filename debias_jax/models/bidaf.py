@@ -35,7 +35,11 @@ class BiDAF(nn.Module):
     def __call__(self, inputs: WordInputs | PackedTexts) -> ModelOutput:
         rows, texts = rows_of(inputs), padded(inputs).texts
         drop = functools.partial(variational_dropout, self.dropout, owners=rows.owners)
-        lstm = functools.partial(BiLSTM, self.lstm_width, self.recurrent_dropout)
+        # These are PyTorch's initial scales, with which the reader starts to learn sooner.
+        scale = nn.initializers.normal((3 * self.lstm_width) ** -0.5)
+        lstm = functools.partial(
+            BiLSTM, self.lstm_width, self.recurrent_dropout, input_init=scale, forget_bias=0.0
+        )
 
         def text(states: Array, number: int) -> States:
             return States(rows.to_padded(states, number), jnp.greater(texts[number], 0))

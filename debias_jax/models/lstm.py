@@ -29,6 +29,9 @@ class BiLSTM(nn.Module):
     recurrent_dropout: float = 0.0
     frozen_inputs: int = 0
     """How many of the first input features need no gradient, such as frozen word vectors."""
+    input_init: nn.initializers.Initializer = nn.linear.default_kernel_init
+    forget_bias: float = 1.0
+    """Where the forget gate's bias starts."""
 
     @nn.compact
     def __call__(
@@ -40,8 +43,15 @@ class BiLSTM(nn.Module):
         projected, kernels, keep = [], [], []
         # Padding shuts every gate, so the loop needs no mask.
         shut = jnp.where(mask, 0, MASKED).astype(inputs.dtype)[..., None]
+        bias = np.repeat([0, self.forget_bias - 1, 0, 0], self.width)  # `_SHIFTS` adds the 1.
         for name in ("forward", "backward"):
-            project = dense(4 * self.width, frozen_inputs=self.frozen_inputs, name=f"{name}_input")
+            project = dense(
+                4 * self.width,
+                frozen_inputs=self.frozen_inputs,
+                kernel_init=self.input_init,
+                bias_init=nn.initializers.constant(bias),
+                name=f"{name}_input",
+            )
             shape = self.width, 4 * self.width
             kernels.append(self.param(f"{name}_kernel", nn.initializers.orthogonal(), shape))
             projected.append(project(inputs) + shut)

@@ -50,6 +50,19 @@ def test_each_direction_matches_flax_on_the_unpadded_sequence():
     assert not states[1, 3:].any()
 
 
+@pytest.mark.parametrize("bias", [0.0, 1.0])
+def test_the_forget_gate_starts_at_its_bias(bias):
+    """With no recurrent weights, an input of zero only lets the memory decay."""
+    inputs, mask = jnp.zeros((1, 2, 5)).at[0, 0].set(normal(5)), jnp.ones((1, 2), bool)
+    lstm = BiLSTM(4, forget_bias=bias)
+    params = lstm.init(jax.random.key(0), inputs, mask)["params"]
+    params["forward_kernel"] *= 0
+    states = lstm.apply({"params": params}, inputs, mask)[0, :, :4]
+    write, _, candidate, _ = jnp.split(inputs[0, 0] @ params["forward_input"]["kernel"], 4)
+    memory = nn.sigmoid(bias) * nn.sigmoid(write) * jnp.tanh(candidate)
+    chex.assert_trees_all_close(states[1], jnp.tanh(memory) / 2, atol=1e-6)
+
+
 def test_recurrent_dropout_spares_the_first_step_and_acts_on_the_rest():
     inputs, lstm = normal(3, 6, 5), BiLSTM(4, recurrent_dropout=0.5)
     plain, variables = lstm.init_with_output(jax.random.key(0), inputs, MASK)
