@@ -26,9 +26,10 @@ def train(
 
     workdir, keys = locate(config, overrides | aims.keys(), workdir)
     settings = load_settings(config, keys)  # A mistake in it is refused before JAX is imported.
-    is_transformer = settings.model == "transformer"
-    encoder = settings.transformer.encoder if is_transformer else settings.words.vectors
-    hub.read_ahead(encoder.removeprefix("hub:"), data_dir)
+    if settings.model == "transformer":
+        hub.read_ahead(settings.transformer.encoder, data_dir)
+    elif settings.words.vectors.startswith("hub:"):
+        hub.read_ahead(settings.words.vectors.removeprefix("hub:"), data_dir)
 
     from debias_jax.reports.layouts import write_page
     from debias_jax.reports.run_report import run_report
