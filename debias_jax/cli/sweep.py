@@ -1,5 +1,6 @@
 """The `sweep` command."""
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +11,7 @@ from debias_jax.errors import UserError
 
 if TYPE_CHECKING:
     from debias_jax.reports.document import Report
+    from debias_jax.runs.run_folder import RunFolder
     from debias_jax.settings import Settings
     from debias_jax.sweeps.sweep import Sweep
 
@@ -86,7 +88,7 @@ def sweep(
                 configure, plan, workdir, preparer, shard=shard, processes=jobs
             )
             return 1 if failures else 0
-        done = sweeps.sweep(configure, plan, workdir, preparer, processes=jobs)
+        done = sweeps.sweep(configure, plan, workdir, preparer, processes=jobs, when_idle=_try_page)
     if is_primary():
         with as_private_as_data(configure({})):
             report = _write_pages(done, max_drop, workdir)
@@ -94,18 +96,29 @@ def sweep(
     return 1 if done.failures else 0
 
 
+def _write_run_page(run: "RunFolder") -> None:
+    from debias_jax.reports.layouts import write_page
+    from debias_jax.reports.run_report import run_report
+
+    if not (run.path / "report.html").exists():
+        write_page(run_report(run), run.path)
+
+
+def _try_page(run: "RunFolder") -> None:
+    """A fault must not stop the runs that still train. `_write_pages` meets it again."""
+    with contextlib.suppress(Exception):
+        _write_run_page(run)
+
+
 def _write_pages(done: "Sweep", max_drop: float | None, workdir: Path) -> "Report":
     """Writes the page of each run that lacks one, and then the sweep's page and tables."""
     from debias_jax.reports import trade_off
-    from debias_jax.reports.layouts import write_page
-    from debias_jax.reports.run_report import run_report
     from debias_jax.reports.sweep_report import write_sweep_report
     from debias_jax.sweeps import choose
 
     for seed_group in done.seed_groups:
         for run in seed_group.runs.values():
-            if not (run.path / "report.html").exists():
-                write_page(run_report(run), run.path)
+            _write_run_page(run)
     choice = []
     if done.chosen:
         candidates = choose.candidates(done.seed_groups, done.stress)

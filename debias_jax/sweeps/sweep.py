@@ -27,6 +27,9 @@ _log = logging.getLogger(__name__)
 _RUN_RECORDS = ("*/seed-*/run.json", "*/*/seed-*/run.json")
 """Where a sweep's runs lie, without variants and with them."""
 
+WhenIdle = Callable[[RunFolder], object]
+"""Work on a finished run that may be done early, on cores that the last jobs leave free."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
@@ -41,7 +44,13 @@ class Sweep:
 
 
 def sweep(
-    configure: Configure, plan: Plan, workdir: Path, preparer: Preparer, *, processes: int = 1
+    configure: Configure,
+    plan: Plan,
+    workdir: Path,
+    preparer: Preparer,
+    *,
+    processes: int = 1,
+    when_idle: WhenIdle = lambda run: None,
 ) -> Sweep:
     """Trains what is not finished, and writes `sweep.json`. A failed job stops no other."""
     jobs = plan.jobs(configure, workdir)
@@ -50,7 +59,7 @@ def sweep(
         _start_devices(jobs[0], preparer)
     with as_private_as_data(settings), locked(RunFolder(workdir)):
         _check_folder(configure, plan, jobs, workdir, preparer)
-        failures = _run(jobs, preparer, processes)
+        failures = _run(jobs, preparer, processes, when_idle)
         if len(failures) == len(jobs):
             raise UserError(f"No run finished. The last cause: {failures[jobs[-1].name]}")
         done = Sweep(_finished_groups(jobs, failures), failures)
@@ -98,12 +107,17 @@ def _check_folder(
             run.check_inputs(preparer.prepare(settings, run).input_records(settings, run))
 
 
-def _run(jobs: Sequence[Job], preparer: Preparer, processes: int) -> dict[str, str]:
+def _run(
+    jobs: Sequence[Job], preparer: Preparer, processes: int, when_idle: WhenIdle = lambda run: None
+) -> dict[str, str]:
     """Trains the jobs, and returns the cause of each failure."""
     by_name = {job.name: job for job in jobs}
     if processes > 1:
         session = functools.partial(_worker_session, jobs[0], preparer.data_dir)
-        endings = workers.run_tasks(session, by_name, workers.divide_machine(processes))
+        shares = workers.divide_machine(processes)
+        endings = workers.run_tasks(
+            session, by_name, shares, lambda name: when_idle(by_name[name].folder)
+        )
     else:
         endings = _one_by_one(jobs, preparer)
     causes = {}

@@ -61,14 +61,22 @@ class Share:
 
 
 def run_tasks(
-    session: Session, tasks: Mapping[str, object], shares: Sequence[Share]
+    session: Session,
+    tasks: Mapping[str, object],
+    shares: Sequence[Share],
+    when_idle: Callable[[str], object] = lambda name: None,
 ) -> Iterator[tuple[str, str | None]]:
     """Yields each task's name as it ends, with the cause if it failed.
+
+    Args:
+        when_idle: Is called in this process with the tasks that have succeeded, one by one, for as
+            long as a share has nothing left to do while another is busy.
 
     Raises:
         Stopped: After SIGTERM or Ctrl-C, once every worker has had SIGTERM and has exited.
     """
     waiting = collections.deque(tasks.items())
+    succeeded: list[str] = []
     with deferred_signals() as received, contextlib.ExitStack() as stack:
 
         def start(share: Share) -> _Worker:
@@ -76,12 +84,17 @@ def run_tasks(
 
         busy = [start(share).give(*waiting.popleft()) for share in shares[: len(waiting)]]
         while busy and not received():
-            ready = wait([worker.connection for worker in busy], _SECONDS_BETWEEN_LOOKS)
+            if was_idle := bool(succeeded) and len(busy) < len(shares):
+                when_idle(succeeded.pop())
+            seconds = 0 if was_idle else _SECONDS_BETWEEN_LOOKS
+            ready = wait([worker.connection for worker in busy], seconds)
             for worker in [worker for worker in busy if worker.connection in ready]:
                 ending = worker.receive()
                 if ending is None or received():
                     continue
                 yield worker.task, ending.cause
+                if ending.cause is None:
+                    succeeded.append(worker.task)
                 busy.remove(worker)
                 if waiting:
                     successor = worker if worker.process.is_alive() else start(worker.share)

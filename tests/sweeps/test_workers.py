@@ -29,6 +29,9 @@ def do(task):
         raise MemoryError
     if task == "die":
         os.kill(os.getpid(), 9)
+    if isinstance(task, tuple):
+        while not all(path.exists() for path in task):
+            time.sleep(0.01)
     if isinstance(task, pathlib.Path):
         train(task)
     seen = os.getpid(), os.environ.get("SHARE"), *os.sched_getaffinity(0)
@@ -62,6 +65,21 @@ def chores(tmp_path, monkeypatch):
 
 def remarks(caplog):
     return {m.split(":")[0]: tuple(m.split()[1:]) for m in caplog.messages}
+
+
+def test_an_idle_share_is_used_for_the_tasks_that_succeeded_while_the_last_one_runs(
+    chores, tmp_path
+):
+    tasks = {"last": (tmp_path / "a", tmp_path / "b"), "a": "", "failed": "fail", "b": ""}
+    shares, ended, seen = [Share(os.sched_getaffinity(0), {})] * 2, [], {}
+
+    def when_idle(name):
+        seen[name] = list(ended)
+        (tmp_path / name).touch()
+
+    for name, _ in workers.run_tasks(chores.session, tasks, shares, when_idle):
+        ended.append(name)
+    assert seen == {"a": ["a", "failed", "b"], "b": ["a", "failed", "b"]}
 
 
 def test_a_worker_outlives_a_failure_and_is_replaced_only_if_it_dies(chores, caplog):
