@@ -30,20 +30,19 @@ class Case(NamedTuple):
     """Relative, in each step's loss and gradient norm."""
     keys: Mapping[str, object] = {}
     """For the accelerator's side alone."""
+    pack: bool = True
 
 
+_FUSED = {
+    "transformer.fused_attention": True,
+    "train.dtype": "bfloat16",
+    "train.precision": "default",
+}
 CASES = {
     "transformer": Case("hans_bert:demo", 1e-3),
-    "bidaf": Case("squad_adv:demo", 1e-3),
-    "fused_bfloat16": Case(
-        "hans_bert:demo",
-        5e-2,
-        {
-            "transformer.fused_attention": True,
-            "train.dtype": "bfloat16",
-            "train.precision": "default",
-        },
-    ),
+    "bidaf": Case("squad_adv:demo", 1e-3, pack=False),
+    "fused_packed": Case("hans_bert:demo", 5e-2, _FUSED),
+    "fused_padded": Case("hans_bert:demo", 5e-2, _FUSED, pack=False),
 }
 
 
@@ -53,13 +52,13 @@ def measure(scratch: Path, *, small: bool) -> Iterator[tuple[str, object]]:
     references = {}
     faults = []
     for name, case in CASES.items():
-        if case.config not in references:
-            trainer = _trainer(case.config, {}, cpu)
+        if (run := (case.config, case.pack)) not in references:
+            trainer = _trainer(case, {}, cpu)
             with jax.default_device(jax.devices("cpu")[0]):
                 first = jax.tree.map(np.array, trainer.initial_state(0, {}))
-            references[case.config] = first, _figures(trainer, first)
-        first, expected = references[case.config]
-        found = _figures(_trainer(case.config, case.keys, Devices()), first)
+            references[run] = first, _figures(trainer, first)
+        first, expected = references[run]
+        found = _figures(_trainer(case, case.keys, Devices()), first)
         difference = float(np.abs(found / expected - 1).max())
         yield name, {"relative_difference": difference, "tolerance": case.tolerance}
         if not difference <= case.tolerance:
@@ -68,8 +67,8 @@ def measure(scratch: Path, *, small: bool) -> Iterator[tuple[str, object]]:
         sys.exit(f"The devices disagree on {', '.join(faults)}.")
 
 
-def _trainer(config: str, keys: Mapping[str, object], devices: Devices) -> Trainer:
-    settings = load_settings(config, _SHARED | dict(keys))
+def _trainer(case: Case, keys: Mapping[str, object], devices: Devices) -> Trainer:
+    settings = load_settings(case.config, {**_SHARED, **keys, "runtime.pack": case.pack})
     unscored = {f"data.{name}": None for name in settings.evaluation_sources}
     return untrained_run(settings.with_keys(unscored), devices, None).trainer
 

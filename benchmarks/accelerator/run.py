@@ -16,12 +16,12 @@ from typing import Any
 from debias_jax.storage.files import write_json
 
 SECONDS = {
-    "machine": 20,
+    "machine": 40,
     "agreement": 80,
     "training": 120,
     "steps": 150,
-    "dropout": 40,
-    "tests": 60,
+    "dropout": 30,
+    "tests": 50,
 }
 """Each part's module, and its share of the time. What one leaves goes to the next."""
 

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import torch
+
 from benchmarks.steps import run
 from benchmarks.steps.workloads import Workload
 from debias_jax.data import generated
@@ -19,6 +21,8 @@ _SHORT_PASSAGES = {"data.train": "generated:facts:train", "runtime.max_shapes": 
 
 
 def measure(scratch: Path, *, small: bool) -> Iterator[tuple[str, object]]:
+    if not (small or torch.cuda.is_available()):
+        sys.exit("PyTorch finds no GPU, so a comparison would say nothing. Install its GPU build.")
     encoder = scratch / "bert"
     batches = 2 if small else 24
     _write_encoder(encoder, _TINY_BERT if small else {})
@@ -31,12 +35,7 @@ def measure(scratch: Path, *, small: bool) -> Iterator[tuple[str, object]]:
     for name, workload in workloads.items():
         bfloat16 = not (small or workload.is_recurrent)
         flags = argparse.Namespace(data_dir=None, rounds=2, bfloat16=bfloat16, compile_peer=False)
-        result = run.measure(name, workload, flags, with_penalty=False)
-        yield name, result
-        if result["peer"]["device"] == "cpu" and not small:
-            sys.exit(
-                "PyTorch ran on the CPU, so the comparison says nothing. Install its GPU build."
-            )
+        yield name, run.measure(name, workload, flags, with_penalty=False)
 
 
 def _write_encoder(folder: Path, sizes: dict[str, int]) -> None:
