@@ -29,12 +29,14 @@ class StreamedTable:
     source: str
     file: DataFile
     columns: Columns
+    stamps: list[object]
+    """Of its files at the start. Passes are joined by position, so no file may change."""
 
     @classmethod
     def at(cls, source: str, data_dir: Path | None, columns: Columns) -> "StreamedTable":
         whole = sources.parse(source).whole
         file = sources.locate(whole, data_dir, like="mnli:dev", encoding=columns.encoding)
-        return cls(source, file, columns)
+        return cls(source, file, columns, _stamps(file))
 
     def __iter__(self) -> Iterator[Record]:
         return (record for piece in self.pieces() for record in piece.records)
@@ -45,6 +47,10 @@ class StreamedTable:
         while True:
             with silenced():
                 piece = self._next_piece(rows)
+            if _stamps(self.file) != self.stamps:
+                raise UserError(
+                    f"{self.file} changed while it was being read. Give a copy that stays as it is."
+                )
             if not piece.examples:
                 return
             yield piece
@@ -84,3 +90,8 @@ class StreamedTable:
             if (characters := characters + sum(map(len, example.texts))) > _CHARACTERS_OF_A_PIECE:
                 break
         return piece
+
+
+def _stamps(file: DataFile) -> list[object]:
+    parts = map(DataFile, sorted(file.path.iterdir())) if file.path.is_dir() else [file]
+    return [part.stamp() for part in parts]

@@ -80,6 +80,18 @@ def test_a_file_read_in_pieces_gets_the_same_output(predict, monkeypatch, output
             )
 
 
+@pytest.mark.parametrize("later", ["text,n\nawful,3\n,\nfine,1\n", f"{ROWS}more,4\n"])
+def test_an_input_that_changes_while_the_model_runs_is_refused(predict, monkeypatch, later):
+    whole = TrainedModel.predict
+    monkeypatch.setattr(
+        TrainedModel,
+        "predict",
+        lambda m, split: Path("in.csv").write_text(later) and whole(m, split),
+    )
+    assert "changed while it was being read" in predict("in.csv", "out.csv")
+    assert not Path("out.csv").exists()
+
+
 def test_a_text_column_that_is_given_may_have_a_comma_in_its_name(predict):
     Path("in.csv").write_text('"Review, in full",n\nfine,1\n')
     assert predict("in.csv", "out.csv", "--text=Review, in full") is None
@@ -126,6 +138,9 @@ def test_a_column_that_would_be_doubled_is_refused_first(predict, name):
         ("in.csv", "notes.json", "would be replaced"),
         ("in.csv", "checked.csv", "would be replaced"),
         ("in.csv", "theirs.csv", "would be replaced"),
+        ("in.csv", "numbered.csv", "would be replaced"),
+        ("in.csv", "numbered.json", "would be replaced"),
+        ("in.csv", "answers.csv", "would be replaced"),
         ("in.csv", "classifier/export/tokenizer.json", "belongs to an export"),
         ("in.csv", "classifier/export/added_tokens.json", "belongs to an export"),
         ("in.csv", "classifier/run/predictions/dev.csv", "belongs to a run"),
@@ -137,6 +152,9 @@ def test_nothing_else_is_replaced(predict, tmp_path, source, output, cause):
     Path("notes.json").write_text('{"to do": "more"}')
     Path("checked.csv").write_text("text,prediction,probability_a,my note\nx,a,1,wrong\n")
     Path("theirs.csv").write_text("review,prediction\nx,a\n")
+    Path("numbered.csv").write_text("region,1,2\nnorth,10,12\n")
+    Path("numbered.json").write_text('{"1": "north", "2": "south"}')
+    Path("answers.csv").write_text("question_id,answer\n7,yes\n")
 
     def contents():
         return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
@@ -159,6 +177,13 @@ def test_questions_in_rows_come_back_as_rows_or_by_id(predict, reader):
     assert Path("out.csv").read_text() == "id,question,context,n,prediction\nq1,Who?,Ada,007,Ada\n"
     assert json.loads(Path("out.jsonl").read_text())["n"] == "007"
     assert json.loads(Path("out.json").read_text()) == {"q1": "Ada"}
+
+
+def test_answers_by_row_number_replace_only_those_of_the_same_rows(predict, reader):
+    Path("q.csv").write_text("question,context\nWho?,Ada\nWhere?,Rome\nWhen?,May\n")
+    Path("notes.json").write_text('{"2": "call Ada"}')
+    assert "would be replaced" in predict("q.csv", "notes.json", model=reader)
+    assert [predict("q.csv", "out.json", model=reader) for _ in range(2)] == [None, None]
 
 
 def test_a_passage_past_the_limit_is_refused(predict, reader):
