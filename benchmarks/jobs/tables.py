@@ -39,9 +39,9 @@ def everything(scales: dict[str, Results], scale: str, rates: Rates) -> str:
 
 
 def typical_runs(result: dict[str, Any]) -> dict[str, Run]:
-    """Each side's run of median time."""
+    """Each side's run of median time. Of two in the middle, it is the quicker."""
     sides = result["sides"].items()
-    return {side: sorted(runs, key=_seconds)[len(runs) // 2] for side, runs in sides}
+    return {side: sorted(runs, key=_seconds)[(len(runs) - 1) // 2] for side, runs in sides}
 
 
 def times(results: Results) -> Table:
