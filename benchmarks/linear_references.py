@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from debias_jax.fitting import linear
+from debias_jax.models import ngrams
 from debias_jax.models.linear import softmax_regression
 from debias_jax.runs.evaluation import Evaluation
 from debias_jax.runs.prepare import Preparer
@@ -16,11 +17,12 @@ def references(run: RunFolder, scored: Sequence[str]) -> dict[str, Scores]:
     """Each baseline's scores, from the rows and the group column of a finished run."""
     prepared = Preparer().prepare(run.settings(), run)
     corpus, task, groups = prepared.corpus, prepared.task, prepared.groups
-    tables, gold = linear.features(corpus), np.asarray(task.classes(corpus.train))
+    tables = ngrams.features(linear.texts_of(corpus), len(corpus.labels))
+    gold = np.asarray(task.classes(corpus.train))
 
     def scores(weights: np.ndarray | None = None, offsets: np.ndarray | float = 0.0) -> Scores:
         kernel, bias = softmax_regression(
-            tables["train"], gold, linear.PENALTY, weights=weights, offsets=offsets
+            tables["train"], gold, ngrams.PENALTY, weights=weights, offsets=offsets
         )
         return {name: score(name, tables[name] @ kernel + bias) for name in scored}
 

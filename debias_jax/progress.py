@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import logging
+import math
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 console = Console(stderr=True)
 _log = logging.getLogger(__name__)
 
+_SECONDS_BETWEEN_UPDATES = 0.1
 _SECONDS_BETWEEN_LINES = 30
 _SECONDS_OF_A_SPEED = 600
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -41,10 +43,13 @@ def progress_bar(
     )
     bar.add_task(title, total=total, completed=start, status="starting")
     (task,) = bar.tasks
-    last_line = time.monotonic()
+    last_line, last_update = time.monotonic(), -math.inf
 
     def update(done: int, remark: str) -> None:
-        nonlocal last_line
+        nonlocal last_line, last_update
+        if (now := time.monotonic()) - last_update < _SECONDS_BETWEEN_UPDATES:
+            return
+        last_update = now
         bar.update(task.id, completed=done)
         parts = [f"{done:,}/{total:,}" if total else f"{done:,}"]
         if speed := task.speed:
@@ -53,7 +58,6 @@ def progress_bar(
             parts.append(f"{datetime.timedelta(seconds=seconds)} left")
         status = "  ".join([*parts, remark]).rstrip()
         bar.update(task.id, status=status)
-        now = time.monotonic()
         if not console.is_terminal and now - last_line >= _SECONDS_BETWEEN_LINES:
             _log.info("%s  %s", title, status)
             last_line = now

@@ -8,9 +8,9 @@ from debias_jax.shortcuts import specs
 
 PACKAGE = Path(__file__).parents[1] / "debias_jax"
 LAYERS = """
-    errors text ragged packed progress losses storage tables settings config presets addresses
-    metrics data models parts methods training architectures shortcuts tasks runs sweeps reports
-    papers auditing fitting api cli
+    errors text ragged packed progress background losses storage tables settings config presets
+    addresses metrics data models parts methods training architectures shortcuts tasks runs sweeps
+    reports papers auditing fitting api cli
 """.split()
 """Each may import only those before it."""
 SOURCES = {

@@ -15,13 +15,14 @@ from debias_jax.errors import UserError, suggest
 from debias_jax.fitting import tuning
 from debias_jax.fitting.before_after import measure_reliance
 from debias_jax.fitting.defaults import Request, defaults_for, defaults_for_mending
+from debias_jax.fitting.linear import LinearReference
 from debias_jax.fitting.mending import Original
 from debias_jax.progress import silenced
 from debias_jax.reports.document import Report
 from debias_jax.reports.layouts import write_page
 from debias_jax.reports.run_report import run_report
 from debias_jax.runs.opening import refuse_reading_flags
-from debias_jax.runs.prepare import Prepared, Preparer
+from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.resolve import columns_of
 from debias_jax.runs.run_folder import RunFolder
 from debias_jax.runs.train import as_private_as_data, keeping_warnings, locked, train_locked
@@ -71,7 +72,7 @@ def fit(
     folder, given = RunFolder(workdir), request.settings({}, {})
     folders.RUN.check_workdir(workdir)
     with as_private_as_data(given), locked(folder), Preparer(data_dir) as preparer:
-        with keeping_warnings(folder):
+        with keeping_warnings(folder), LinearReference(folder) as linear:
             if not shortcuts:
                 _log.warning("No --shortcut is given, so training is plain. `audit` suggests some.")
             train, parsed = _read_training_file(given, data_dir)
@@ -87,14 +88,13 @@ def fit(
             else:
                 defaults = defaults_for(request, train, workdir, data_dir)
             configure = functools.partial(request.settings, defaults)
-            fit_linear = functools.partial(_fit_linear, folder)
             if tune:
                 settings = tuning.tune(configure, max_drop, folder, preparer)
                 prepared = preparer.prepare(settings, folder)
             else:
                 settings = configure({})
-                prepared = train_locked(settings, folder, preparer, while_compiling=fit_linear)
-            fit_linear(prepared)  # Unless that was done while the steps compiled.
+                prepared = train_locked(settings, folder, preparer, before_steps=linear.start)
+            hosts.on_primary(lambda: linear.finish(prepared))
             hosts.on_primary(lambda: measure_reliance(prepared, folder))
             for seed in range(settings.seed + 1, settings.seed + seeds):
                 repeat = settings.with_keys({"seed": seed, "with_baseline": True})
@@ -102,13 +102,6 @@ def fit(
         report = run_report(folder)
         hosts.on_primary(lambda: write_page(report, workdir))
     return report
-
-
-def _fit_linear(folder: RunFolder, prepared: Prepared) -> None:
-    if prepared.task.is_classification and not prepared.settings.mends:
-        from debias_jax.fitting import linear  # scikit-learn is slow to import.
-
-        hosts.on_primary(lambda: linear.fit_and_score(prepared, folder))
 
 
 def _read_training_file(settings: Settings, data_dir: Path | None) -> tuple[Split, list[Shortcut]]:

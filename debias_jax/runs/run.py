@@ -108,18 +108,15 @@ class Run:
     def scored(self) -> list[str]:
         return [name for name in self.encoded if name != "train"]
 
-    def train(
-        self, *, is_stage: bool = False, while_compiling: Callable[[], object] = lambda: None
-    ) -> None:
+    def train(self, *, is_stage: bool = False) -> None:
         """Trains, fits the decision rule and writes the scores.
 
         Args:
             is_stage: Holds back warnings about the scores, which would pass for the run's own.
-            while_compiling: Other work, to be done while the steps compile.
         """
         with Checkpoints(self.folder.checkpoints) as checkpoints:
             if (params := self._params_without_steps()) is None:
-                params, monitor = self._train(checkpoints, while_compiling)
+                params, monitor = self._train(checkpoints)
                 params = strength.applied(params, self.settings, self.prepared, self.folder)
             else:
                 monitor = self._monitor(0)
@@ -135,9 +132,7 @@ class Run:
         first = self.trainer.initial_state(self.settings.seed, self.prepared.model.pretrained())
         return self.trainer.params(first)
 
-    def _train(
-        self, checkpoints: Checkpoints, while_compiling: Callable[[], object]
-    ) -> tuple[Params, Monitor]:
+    def _train(self, checkpoints: Checkpoints) -> tuple[Params, Monitor]:
         settings, trainer = self.settings, self.trainer
         stored = trainer.restored_state(checkpoints)
         trainer.compile_ahead(int(stored.step) if stored else 0)
@@ -147,7 +142,6 @@ class Run:
         del stored
         for name in self.scored:
             self.predictor.compile_ahead(trainer.abstract_state.params, self.encoded[name])
-        while_compiling()
         hosts.check_agreement(digest([int(state.step), trainer.steps]), "their steps")
         monitor = self._monitor(int(state.step))
 

@@ -38,7 +38,7 @@ def train_locked(
     settings: Settings,
     folder: RunFolder,
     preparer: Preparer,
-    while_compiling: Callable[[Prepared], object] = lambda prepared: None,
+    before_steps: Callable[[Prepared], object] = lambda prepared: None,
 ) -> Prepared:
     """`train`, for a caller that holds the lock. It returns what the run was made from."""
     prepared = preparer.prepare(settings, folder)
@@ -62,7 +62,8 @@ def train_locked(
         if method.params_from_stages and method.stages:  # Its parameters need that vocabulary.
             prepared = preparer.prepare(settings, folder, folder.stage(method.stages[0].folder))
         if run := _begin(settings, components, prepared, folder, devices):
-            run.train(while_compiling=lambda: while_compiling(prepared))
+            before_steps(prepared)
+            run.train()
     return prepared
 
 

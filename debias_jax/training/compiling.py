@@ -28,6 +28,7 @@ _CORES_PER_THREAD = 2
 _VARIABLE = "JAX_COMPILATION_CACHE_DIR"
 
 _is_fixed = False
+_unfinished: set[concurrent.futures.Future[Any]] = set()
 
 
 class Programs:
@@ -44,7 +45,9 @@ class Programs:
             return
         key = tuple(leaf.shape for leaf in jax.tree.leaves(arguments))
         if key not in self._started:
-            self._started[key] = _threads().submit(self.function.lower(*arguments).compile)
+            self._started[key] = future = _threads().submit(self.function.lower(*arguments).compile)
+            _unfinished.add(future)
+            future.add_done_callback(_tidy_after_the_last)
 
     def wait(self) -> None:
         pending = [future for future in self._started.values() if not future.done()]
@@ -57,6 +60,12 @@ class Programs:
             for key in [key for key, future in self._started.items() if future.cancel()]:
                 del self._started[key]
             raise
+
+
+def _tidy_after_the_last(future: concurrent.futures.Future[Any]) -> None:
+    _unfinished.discard(future)
+    if not _unfinished:
+        process.fill_small_holes()
 
 
 @functools.cache

@@ -19,6 +19,11 @@ _M_MMAP_MAX = -4
 _M_ARENA_MAX = -8
 _HUGE_PAGED_BYTES = 2 << 30
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
+_HOLE_SIZES = 1_024, 512, 256, 128, 64, 32
+_BLOCK_HEADER = 8
+_MOST_ROUNDS, _BLOCKS_OF_A_ROUND = 1_000, 32
+
+_has_one_heap = False
 
 
 def cores() -> list[int]:
@@ -50,7 +55,9 @@ def reuse_freed_memory() -> None:
     XLA allocates a step's temporary arrays as one block, which glibc maps and unmaps each time.
     The page faults cost a small model a third of its step on a CPU. Huge pages save a tenth more.
     """
+    global _has_one_heap
     if platform.libc_ver()[0] == "glibc":
+        _has_one_heap = True
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_ARENA_MAX, 1)
@@ -60,6 +67,23 @@ def reuse_freed_memory() -> None:
         if block := ctypes.c_void_p(libc.valloc(size)):
             libc.madvise(block, size, mmap.MADV_HUGEPAGE)
             libc.free(block)
+
+
+def fill_small_holes() -> None:
+    """Takes the small free blocks of that one heap out of use, for good.
+
+    Compiling leaves tens of thousands, some megabytes in all. glibc hands out the oldest first,
+    so each of a step's many small allocations would miss the CPU's caches while it holds the lock.
+    """
+    if not _has_one_heap:
+        return
+    malloc = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)(("malloc", ctypes.CDLL(None)))
+    for size in _HOLE_SIZES:
+        for _ in range(_MOST_ROUNDS):
+            blocks = [malloc(size - _BLOCK_HEADER) for _ in range(_BLOCKS_OF_A_ROUND)]
+            # Blocks that lie side by side are cut from a large hole, so no smaller one is left.
+            if blocks[-1] - blocks[0] == (_BLOCKS_OF_A_ROUND - 1) * size:
+                break
 
 
 @contextlib.contextmanager

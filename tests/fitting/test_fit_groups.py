@@ -9,6 +9,7 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 import debias_jax
+from debias_jax.fitting import linear
 from debias_jax.runs import train as training
 from debias_jax.runs.prepare import Preparer
 from debias_jax.runs.run_folder import RunFolder
@@ -64,6 +65,17 @@ def test_debiasing_lifts_the_worst_cell_over_a_baseline_with_the_same_rule(run):
         assert folder.metrics()["test"]["recall/abusive"] > 70
     assert worst(run) > max(worst(run.baseline) + 5, 75)
     assert worst(run.linear) > 70
+
+
+@pytest.mark.slow
+def test_the_linear_model_scores_the_same_from_the_background(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(linear, "_CHARACTERS_WORTH_A_PROCESS", 0)
+    other = RunFolder(tmp_path)
+    with Preparer() as preparer, linear.LinearReference(other) as reference:
+        reference.start(prepared := preparer.prepare(run.settings(), run))
+        monkeypatch.delattr(linear.ngrams, "fit_predict")  # So it cannot be fitted here.
+        reference.finish(prepared)
+    assert other.linear.metrics() == run.linear.metrics()
 
 
 @pytest.mark.slow
