@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from debias_jax.training.process import reuse_freed_memory
+from debias_jax.training.process import fill_small_holes, reuse_freed_memory
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -93,6 +93,7 @@ def train(
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / (rise + 1), (steps - step) / (steps - rise))
     )
+    fill_small_holes()
     for _, rows in zip(range(steps), training_batches(lengths, batch_size, seed), strict=False):
         loss(rows).backward()
         nn.utils.clip_grad_norm_(parameters, clip_norm, foreach=True)
