@@ -9,6 +9,8 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -22,8 +24,9 @@ _NICENESS = 10
 def started(title: str, call: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     """Yields a function that waits for the result. `call` must pickle. It ends with the block."""
     given, pipe = pickle.dumps(call), subprocess.PIPE
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-P", "-m", __name__]
+    folders = [entry for entry in sys.path if isinstance(entry, str)]  # As `import` reads it.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
+    command = [sys.executable, "-P", "-m", __name__, str(os.getpid())]
     process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment)
 
     def result() -> Result:
@@ -41,9 +44,17 @@ def started(title: str, call: Callable[[], Result]) -> Iterator[Callable[[], Res
             process.kill()
 
 
+def _end_with(parent: int) -> None:
+    """A caller that is killed never leaves its block."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
 if __name__ == "__main__":
     if sys.platform != "win32":
         os.nice(_NICENESS)
+        threading.Thread(target=_end_with, args=[int(sys.argv[1])], daemon=True).start()
     with contextlib.redirect_stdout(sys.stderr):
         returned = pickle.load(sys.stdin.buffer)()
     pickle.dump(returned, sys.stdout.buffer)
