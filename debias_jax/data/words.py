@@ -83,6 +83,9 @@ def _pipeline() -> "Language":
     import spacy
 
     pipeline = spacy.blank("en")
+    # spaCy would work out twenty more features of each new word, which nothing here reads.
+    getters, needed = pipeline.vocab.lex_attr_getters, (spacy.attrs.IS_PUNCT, spacy.attrs.IS_SPACE)
+    pipeline.vocab.lex_attr_getters = {feature: getters[feature] for feature in needed}
     infixes = [*(pipeline.Defaults.infixes or ()), *_EXTRA_INFIXES]
     pipeline.tokenizer.infix_finditer = spacy.util.compile_infix_regex(infixes).finditer  # type: ignore[union-attr]
     pipeline.tokenizer.max_cache_size = _REMEMBERED_WORDS  # type: ignore[union-attr]
