@@ -84,8 +84,9 @@ def _pipeline() -> "Language":
 
     pipeline = spacy.blank("en")
     # spaCy would work out twenty more features of each new word, which nothing here reads.
-    getters, needed = pipeline.vocab.lex_attr_getters, (spacy.attrs.IS_PUNCT, spacy.attrs.IS_SPACE)
-    pipeline.vocab.lex_attr_getters = {feature: getters[feature] for feature in needed}
+    getters = pipeline.vocab.lex_attr_getters  # type: ignore[attr-defined]
+    for feature in getters.keys() - {spacy.attrs.IS_PUNCT, spacy.attrs.IS_SPACE}:
+        del getters[feature]
     infixes = [*(pipeline.Defaults.infixes or ()), *_EXTRA_INFIXES]
     pipeline.tokenizer.infix_finditer = spacy.util.compile_infix_regex(infixes).finditer  # type: ignore[union-attr]
     pipeline.tokenizer.max_cache_size = _REMEMBERED_WORDS  # type: ignore[union-attr]
