@@ -79,6 +79,7 @@ def fill_small_holes() -> None:
         return
     malloc = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)(("malloc", ctypes.CDLL(None)))
     for size in _HOLE_SIZES:
+        malloc(2 * _HOLE_SIZES[0])  # Or glibc would go on cutting the large hole that it cut last.
         for _ in range(_MOST_ROUNDS):
             blocks = [malloc(size - _BLOCK_HEADER) for _ in range(_BLOCKS_OF_A_ROUND)]
             # Blocks that lie side by side are cut from a large hole, so no smaller one is left.
