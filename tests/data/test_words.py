@@ -26,6 +26,11 @@ def test_words_and_sentences():
     assert words.text(0) == words.text(2) == ["x"]
 
 
+def test_a_closing_quote_stays_in_its_sentence():
+    words = tokenize(["«It rained.» We left."])
+    assert words.sentences[0].tolist() == [0] * 5 + [1] * 3
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

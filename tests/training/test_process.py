@@ -13,8 +13,9 @@ if sys.argv[1] == "ours":
     process.reuse_freed_memory()
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_size_t
+large = libc.malloc(5_000_000)  # Once glibc has cut a large hole, it prefers that to small ones.
 blocks = [libc.malloc(size) for _ in range(2_000) for size in (200, 200, 700, 700)]
-for block in blocks[::2]:
+for block in [large, *blocks[::2]]:
     libc.free(ctypes.c_size_t(block))
 process.fill_small_holes()
 print(len({*blocks} & {libc.malloc(size) for _ in range(2_000) for size in (200, 700)}))
